@@ -13,9 +13,9 @@ func (t Toolchain) CC(toolboxPath pathMapper) []string {
 	return slices.Concat([]string{t.Compiler.Command}, t.LibcFlags(toolboxPath), t.IncludeFlags(toolboxPath))
 }
 
-// LibcFlags select the ABI, the start files and the libraries. They contain no -Wl flag, because gcc counts -Wl as an
-// input, and would then link even when it is only asked for its version. gcc searches the folders of -B after those of
-// -L.
+// LibcFlags returns the flags that select the ABI, the start files and the libraries. They contain no -Wl flag, because
+// gcc counts -Wl as an input, and would then link even when it is only asked for its version. gcc searches the folders
+// of -B after those of -L.
 func (t Toolchain) LibcFlags(toolboxPath pathMapper) []string {
 	flags := slices.Concat(t.abiFlags(), t.sysrootFlags(toolboxPath))
 	for _, dir := range t.Libc.LinkDirs {
@@ -55,8 +55,8 @@ func (t Toolchain) sysrootFlags(toolboxPath pathMapper) []string {
 	return append(flags, "-fno-use-linker-plugin")
 }
 
-// IncludeFlags list every include folder, because Debian's cross gcc prefers its own folders to --sysroot. clang's own
-// headers take the place of gcc's in that list.
+// IncludeFlags returns flags that list every include folder, because Debian's cross gcc prefers its own folders to
+// --sysroot. clang's own headers take the place of gcc's in that list.
 func (t Toolchain) IncludeFlags(toolboxPath pathMapper) []string {
 	flags, option := []string{"-nostdinc"}, "-isystem"
 	if t.Compiler.IsClang() {

@@ -55,9 +55,9 @@ func withGCCObjectNames(output string) string {
 	return clangObject.ReplaceAllString(output, "${1}/tmp/cc$2")
 }
 
-// keepAllocations are flags that stop clang from removing a probe's calls of the allocator, and from assuming that
+// noBuiltinAllocatorFlags stop clang from removing a test program's calls of the allocator, and from assuming that
 // those calls leave errno unchanged.
-var keepAllocations = []string{
+var noBuiltinAllocatorFlags = []string{
 	"-fno-builtin-malloc", "-fno-builtin-calloc", "-fno-builtin-realloc", "-fno-builtin-free",
 	"-fno-builtin-aligned_alloc", "-fno-builtin-memalign", "-fno-builtin-posix_memalign", "-fno-builtin-strdup",
 }

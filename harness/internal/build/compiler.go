@@ -21,13 +21,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
-var warnings = []string{"-Wall", "-Wextra", "-Werror"}
+var warningFlags = []string{"-Wall", "-Wextra", "-Werror"}
 
 // Compiler is a C compiler in a toolbox.
 type Compiler struct {
 	Command string // such as aarch64-linux-gnu-gcc-14
 	Prefix  string // the prefix of its binutils, as in CROSS_COMPILE
-	// HostCommand compiles the helpers that a kernel's or a libc's build runs.
+	// HostCommand compiles the host tools that a kernel's or a libc's build runs.
 	HostCommand string
 	// KbuildVars are the make variables that select this compiler in kbuild.
 	KbuildVars []string
@@ -101,19 +101,19 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 	}
 
 	dir, err := c.cacheEntry(ctx, key, func(dir string) error {
-		work, err := c.Cache.TempDir()
+		workDir, err := c.Cache.TempDir()
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(work)
+		defer os.RemoveAll(workDir)
 
-		err = c.runIn(ctx, work, s)
+		err = c.runIn(ctx, workDir, s)
 		if compileErr, ok := errors.AsType[*CompileError](err); ok && s.cacheLinkError && compileErr.cacheable() {
 			return os.WriteFile(filepath.Join(dir, linkErrorFile), []byte(compileErr.Output), 0o644)
 		} else if err != nil {
 			return err
 		}
-		return s.moveOutputs(work, dir)
+		return s.moveOutputs(workDir, dir)
 	})
 	if err == nil && s.cacheLinkError {
 		if output, readErr := os.ReadFile(filepath.Join(dir, linkErrorFile)); readErr == nil {
@@ -147,8 +147,8 @@ func (c Compiler) cacheEntry(ctx context.Context, key string, fill func(dir stri
 	return dir, err
 }
 
-func (s step) findOutputs(work string) (paths []string, err error) {
-	err = filepath.WalkDir(work, func(path string, entry fs.DirEntry, err error) error {
+func (s step) findOutputs(workDir string) (paths []string, err error) {
+	err = filepath.WalkDir(workDir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -163,27 +163,27 @@ func (s step) findOutputs(work string) (paths []string, err error) {
 	return paths, err
 }
 
-func (s step) moveOutputs(work, dir string) error {
-	outputs, err := s.findOutputs(work)
+func (s step) moveOutputs(workDir, dir string) error {
+	outputs, err := s.findOutputs(workDir)
 	for _, output := range outputs {
 		err = errors.Join(err, os.Rename(output, filepath.Join(dir, filepath.Base(output))))
 	}
 	return err
 }
 
-func (c Compiler) runIn(ctx context.Context, work string, s step) error {
+func (c Compiler) runIn(ctx context.Context, workDir string, s step) error {
 	shell, err := c.Shell(ctx)
 	if err != nil {
 		return err
 	}
-	if err = s.sources.writeTo(work); err == nil && s.prepare != nil {
-		err = s.prepare(work)
+	if err = s.sources.writeTo(workDir); err == nil && s.prepare != nil {
+		err = s.prepare(workDir)
 	}
 	if err != nil {
 		return err
 	}
 
-	command := toolbox.Command{Dir: shell.Path(cmp.Or(s.hostDir, work)), Args: s.command(shell.Path, work)}
+	command := toolbox.Command{Dir: shell.Path(cmp.Or(s.hostDir, workDir)), Args: s.command(shell.Path, workDir)}
 	output, err := shell.Run(ctx, command)
 	output = strings.ReplaceAll(withGCCObjectNames(output), toolbox.PrivateDir+"/tmp/cc", "/tmp/cc")
 	var checkErr error

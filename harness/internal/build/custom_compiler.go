@@ -52,7 +52,7 @@ func (c *CustomCompiler) args(spec Spec, linkInputs []Artifact, toolboxPath path
 		args = append(args, "-std=gnu11", "-D_GNU_SOURCE")
 	}
 	if !spec.CompilerDefaults && c.WarningsAreErrors {
-		args = append(args, warnings...)
+		args = append(args, warningFlags...)
 	}
 
 	args = slices.Concat(args, c.Placeholders.Expand(toolboxPath, flags...), spec.Flags, []string{spec.Source},
@@ -91,14 +91,14 @@ func (c Compiler) Setup(ctx context.Context, script Script, display progress.Dis
 	key := cache.Key(c.Key, script.Text, script.Sysroot.Key+script.Source.Key)
 	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		defer display.Begin("building "+script.Label, 1).End()
-		work, err := c.Cache.TempDir()
+		workDir, err := c.Cache.TempDir()
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(work)
+		defer os.RemoveAll(workDir)
 
-		w := Workspace{Dir: work, Label: script.Label, Compiler: c}
-		if err := os.Mkdir(w.objects(), 0o755); err != nil {
+		w := Workspace{Dir: workDir, Label: script.Label, Compiler: c}
+		if err := os.Mkdir(w.objPath(), 0o755); err != nil {
 			return err
 		}
 

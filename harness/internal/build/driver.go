@@ -21,7 +21,7 @@ type Kbuild struct {
 	Kernel   *kernel.Kernel
 	Compiler Compiler
 	Key      string // a hash of the headers
-	// Options are config options, as CONFIG_X=m, that the build has in addition to the kernel's.
+	// Options are config lines, such as CONFIG_X=m, that are added to the kernel's config for this build.
 	Options []string
 	// KeepUninitialised builds modules that do not clear their stack variables, whatever the kernel's config says.
 	KeepUninitialised bool
@@ -63,7 +63,8 @@ func (k Kbuild) buildOneFile(
 	folder, name := path.Dir(source), path.Base(source)
 	rules := fmt.Sprintf("obj-m := %s.o\n", strings.TrimSuffix(name, ".c"))
 	if warningsAreErrors {
-		rules += fmt.Sprintf("ccflags-y := %s\n", strings.Join(slices.Concat(warnings, noKernelHeaderWarnings), " "))
+		flags := slices.Concat(warningFlags, noKernelHeaderWarnings)
+		rules += fmt.Sprintf("ccflags-y := %s\n", strings.Join(flags, " "))
 	}
 
 	const incbinSearchRule = "ccflags-y += -Wa,-I$(src)\n"
@@ -90,7 +91,7 @@ func (k Kbuild) buildOneFile(
 	case hostRoot == "":
 		return buildFromCopies()
 	case hasAllIncludes:
-		return retryInPlace(buildFromCopies, buildFromOriginals)
+		return retryWithOriginals(buildFromCopies, buildFromOriginals)
 	}
 	return buildFromOriginals()
 }
@@ -115,20 +116,19 @@ func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Modu
 
 	k.Options = append(k.optionsToBuild(copies), k.Options...)
 	buildFromOriginals := func() ([]kernel.Module, error) { return k.buildInPlace(ctx, copies, hostPath, name) }
-	if !selfContained(copies, folder) {
+	if !isSelfContained(copies, folder) {
 		return buildFromOriginals()
 	}
 
 	buildFromCopies := func() ([]kernel.Module, error) { return k.build(ctx, step{name: name, sources: copies}, ".") }
-	return retryInPlace(buildFromCopies, buildFromOriginals)
+	return retryWithOriginals(buildFromCopies, buildFromOriginals)
 }
 
 // outsidePath matches a path in a makefile that leads out of its folder.
 var outsidePath = regexp.MustCompile(`\.\.(?:/|\s|$)|(?:-I|include|wildcard)\s*/`)
 
-// selfContained reports whether copies, the files copied from a module's folder, seems to have all that the build
-// needs.
-func selfContained(copies sources, folder fs.FS) bool {
+// isSelfContained reports whether the files copied from a module's folder seem to be all that the build needs.
+func isSelfContained(copies sources, folder fs.FS) bool {
 	for name, content := range copies {
 		switch base := path.Base(name); {
 		case base == "Kbuild" || base == "Makefile":
@@ -158,7 +158,7 @@ func (k Kbuild) buildInPlace(ctx context.Context, copies sources, dir, name stri
 		s.sources[path.Join(folder, file)] = content
 	}
 
-	s.prepare = func(work string) error { return linkOtherEntries(filepath.Join(work, folder), dir) }
+	s.prepare = func(workDir string) error { return linkOtherEntries(filepath.Join(workDir, folder), dir) }
 	s.checkOutput = func(output string, _ pathMapper) (string, error) {
 		return copyPathPrefix.ReplaceAllLiteralString(output, dir+"/"), nil
 	}
@@ -169,11 +169,11 @@ func (k Kbuild) buildInPlace(ctx context.Context, copies sources, dir, name stri
 
 func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Module, error) {
 	s.outputs, s.inputs = "*.ko", []string{k.Key}
-	s.command = func(toolboxPath pathMapper, work string) []string {
+	s.command = func(toolboxPath pathMapper, workDir string) []string {
 		args := []string{
 			"make", "-s", "-C", toolboxPath(k.Kernel.Objects),
 			"-f", toolboxPath(filepath.Join(k.Kernel.Source, "Makefile")),
-			"M=" + toolboxPath(filepath.Join(work, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,
+			"M=" + toolboxPath(filepath.Join(workDir, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,
 			// Since Linux 6.13, -C alone does not select the build folder.
 			"KBUILD_OUTPUT=" + toolboxPath(k.Kernel.Objects),
 		}
@@ -182,7 +182,7 @@ func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Modu
 		if k.Compiler.uncached && variables.Value("KCFLAGS") == "" {
 			// Keep the temporary folder's path out of the module. Otherwise each build would give a different file, and
 			// need a new snapshot of the guest that loads it.
-			buildFolder := toolboxPath(filepath.Join(work, folder))
+			buildFolder := toolboxPath(filepath.Join(workDir, folder))
 			variables = append(slices.Clip(variables), "KCFLAGS=-ffile-prefix-map="+buildFolder+"=.")
 		}
 		if k.Kernel.Vmlinux != "" && !k.Kernel.Config.Has("CONFIG_DEBUG_INFO") {

@@ -39,8 +39,8 @@ func (k Kbuild) optionsToBuild(files sources) (options []string) {
 	}
 
 	for _, match := range objConfigRule.FindAllStringSubmatch(makefiles, -1) {
-		value, isSet := isModule[match[1]]
-		if value || !isSet && k.Kernel.Config.Value(match[1]) == "m" {
+		isSetToM, isSet := isModule[match[1]]
+		if isSetToM || !isSet && k.Kernel.Config.Value(match[1]) == "m" {
 			return nil
 		} else if !isSet {
 			options = append(options, match[1]+"=m")

@@ -19,8 +19,8 @@ func TestEmbeddedFixturesHaveOnlyLiteralIncludes(t *testing.T) {
 			return err
 		}
 
-		text, err := readSources(fixtures.Suites, name)
-		g.Expect(text.hasAllInputs(fixtures.Suites, nil)).To(BeTrue(), name)
+		files, err := readSources(fixtures.Suites, name)
+		g.Expect(files.hasAllInputs(fixtures.Suites, nil)).To(BeTrue(), name)
 		return err
 	})).To(Succeed())
 }

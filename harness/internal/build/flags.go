@@ -20,7 +20,7 @@ var pathOption = regexp.MustCompile(`((?:^|[\s,=])(?:-[ILBT]|-i(?:system|quote|d
 func FlagsFromEnvironment(names ...string) (flags Flags) {
 	for _, name := range names {
 		if value := strings.TrimSpace(os.Getenv(name)); value != "" {
-			flags = append(flags, name+"="+absoluteOptions(value))
+			flags = append(flags, name+"="+withAbsolutePaths(value))
 		}
 	}
 	return flags
@@ -29,25 +29,25 @@ func FlagsFromEnvironment(names ...string) (flags Flags) {
 // CommandFromEnvironment returns the value of a variable such as CC or CROSS_COMPILE. Paths in the value are made
 // absolute, because the build runs in another folder.
 func CommandFromEnvironment(name string) string {
-	words := strings.Fields(absoluteOptions(os.Getenv(name)))
+	words := strings.Fields(withAbsolutePaths(os.Getenv(name)))
 	for i, word := range words {
 		if end := strings.LastIndex(word, "/"); end > 0 && !strings.HasPrefix(word, "-") {
-			words[i] = absolute(word[:end]) + word[end:]
+			words[i] = absoluteIfExists(word[:end]) + word[end:]
 		}
 	}
 	return strings.Join(words, " ")
 }
 
-func absoluteOptions(flags string) string {
+func withAbsolutePaths(flags string) string {
 	return pathOption.ReplaceAllStringFunc(flags, func(option string) string {
 		match := pathOption.FindStringSubmatch(option)
-		return match[1] + absolute(match[2])
+		return match[1] + absoluteIfExists(match[2])
 	})
 }
 
-// absolute makes a path absolute. A path that does not exist is returned unchanged, because the compiler may find it
-// on its search path.
-func absolute(path string) string {
+// absoluteIfExists makes a path absolute. A path that does not exist is returned unchanged, because the compiler may
+// find it on its search path.
+func absoluteIfExists(path string) string {
 	if !exists(path) {
 		return path
 	}

@@ -19,9 +19,9 @@ type GlibcCommand struct {
 	NeedsLocales   bool
 }
 
-// printCommandScript is make's test-wrapper. It prints the test's command instead of running it, and make saves that in
-// the .out file. Its first arguments are $@, $* and the prerequisites. It fails unless glibc's generic %.out rule
-// called it, because a test's own rule may do more with the test's output.
+// printCommandScript is passed to glibc's makefiles as the variable test-wrapper. It prints the test's command instead
+// of running it, and make saves that in the .out file. Its first arguments are $@, $* and the prerequisites. It fails
+// unless glibc's generic %.out rule called it, because a test's own rule may do more with the test's output.
 const printCommandScript = `case $1 in */"$2".out) ;; *) exit 1 ;; esac
 shift 2
 printf '%s\0' ` + commandMarker + ` "$@"
@@ -39,15 +39,15 @@ func (g GlibcTests) writeTestWrapper() error {
 }
 
 func (g GlibcTests) testWrapperArgs(toolboxPath pathMapper) []string {
-	locales := toolboxPath(g.objects(dummyLocalesFile))
+	locales := toolboxPath(g.objPath(dummyLocalesFile))
 	return []string{
-		"test-wrapper=sh " + toolboxPath(g.objects(testWrapperFile)) + ` "$@" "$*" "$^ $|"`,
+		"test-wrapper=sh " + toolboxPath(g.objPath(testWrapperFile)) + ` "$@" "$*" "$^ $|"`,
 		"gen-locales=" + locales, "--old-file=" + locales,
 	}
 }
 
 func (g GlibcTests) recordedCommand(test string) (command GlibcCommand, ok bool) {
-	fields := strings.Split(strings.TrimSuffix(textfile.ReadOrEmpty(g.objects(test+".out")), "\x00"), "\x00")
+	fields := strings.Split(strings.TrimSuffix(textfile.ReadOrEmpty(g.objPath(test+".out")), "\x00"), "\x00")
 	if len(fields) < 3 || fields[0] != commandMarker {
 		return command, false
 	}
@@ -58,6 +58,6 @@ func (g GlibcTests) recordedCommand(test string) (command GlibcCommand, ok bool)
 	})
 
 	// The wrapper exits with 0, which make reports as an unexpected pass if the test is expected to fail.
-	command.ExpectsFailure = strings.HasPrefix(textfile.ReadOrEmpty(g.objects(test+".test-result")), "XPASS:")
+	command.ExpectsFailure = strings.HasPrefix(textfile.ReadOrEmpty(g.objPath(test+".test-result")), "XPASS:")
 	return command, true
 }

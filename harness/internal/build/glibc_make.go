@@ -23,8 +23,8 @@ var sharedLinkInputs = []string{
 
 var objectDependencyFile = regexp.MustCompile(`^([^/]+)/.*\.o[sS]?\.dt?$`)
 
-// optionalGlibcFolders build nothing that a guest gets, only gconv modules, data and test programs. Each has the
-// folders of its sources.
+// optionalGlibcFolders has the folders of glibc that build only gconv modules, data and test programs, none of which is
+// installed in a guest. It maps each to the folders that contain its sources.
 var optionalGlibcFolders = map[string][]string{
 	"conform": {"conform"}, "iconvdata": {"iconvdata", "iconv", "localedata"}, "localedata": {"localedata"},
 	"manual": {"manual"}, "po": {"po"}, "support": {"support"}, "timezone": {"timezone"},
@@ -34,25 +34,25 @@ var optionalGlibcFolders = map[string][]string{
 const serialRulesFile = "abilab-serial.mk"
 
 // makeGlibc builds and installs a configured glibc. Most of a rebuild's time is spent on folders in which nothing
-// changes, so it leaves those out where that gives the same result.
+// changes, so it skips those folders if that gives the same result.
 func (w Workspace) makeGlibc(ctx context.Context, source string, c changes) error {
-	optional, needsFullMake, err := w.uneditedOptionalFolders(source, c)
+	optionalFolders, needsFullMake, err := w.uneditedOptionalFolders(source, c)
 	if err != nil {
 		return err
 	}
 
-	affected, err := w.foldersThatCompile(c)
+	affectedFolders, err := w.foldersThatCompile(c)
 	if err != nil {
 		return err
-	} else if needsFullMake || len(affected) == 0 {
-		return w.makeGlibcWithout(ctx, source, optional, nil)
+	} else if needsFullMake || len(affectedFolders) == 0 {
+		return w.makeGlibcWithout(ctx, source, optionalFolders, nil)
 	}
 
-	var unaffected []string
-	for _, stamp := range hostpath.Glob(w.objects(), "*/stamp.o") {
+	var unaffectedFolders []string
+	for _, stamp := range hostpath.Glob(w.objPath(), "*/stamp.o") {
 		// elf links ld.so, libc.so and the static programs.
-		if folder := filepath.Dir(stamp); folder != "elf" && !slices.Contains(affected, folder) {
-			unaffected = append(unaffected, folder)
+		if folder := filepath.Dir(stamp); folder != "elf" && !slices.Contains(affectedFolders, folder) {
+			unaffectedFolders = append(unaffectedFolders, folder)
 		}
 	}
 
@@ -60,7 +60,7 @@ func (w Workspace) makeGlibc(ctx context.Context, source string, c changes) erro
 	if err != nil {
 		return err
 	}
-	if err := w.makeGlibcWithout(ctx, source, optional, unaffected); err != nil {
+	if err := w.makeGlibcWithout(ctx, source, optionalFolders, unaffectedFolders); err != nil {
 		return err
 	}
 
@@ -68,7 +68,7 @@ func (w Workspace) makeGlibc(ctx context.Context, source string, c changes) erro
 	if err != nil || keyAfter == keyBefore {
 		return err
 	}
-	return w.makeGlibcWithout(ctx, source, optional, nil)
+	return w.makeGlibcWithout(ctx, source, optionalFolders, nil)
 }
 
 // OptionalFoldersOf returns the optional folders of glibc whose sources include any of the files. It never returns nil.
@@ -87,8 +87,9 @@ func OptionalFoldersOf(files []string) []string {
 	return folders
 }
 
-// uneditedOptionalFolders returns the optional folders that need not be built. A folder is built from the first change
-// to its sources on, so that a patch that does not compile there fails. isEditedNow reports such a change in c.
+// uneditedOptionalFolders returns the optional folders that need not be built. Once a folder's sources have been
+// edited, it is always built, so that a compile error in the edit is detected. isEditedNow reports whether c has such
+// an edit.
 func (w Workspace) uneditedOptionalFolders(source string, c changes) (folders []string, isEditedNow bool, err error) {
 	var changed []string
 	for _, path := range c.all() {
@@ -97,8 +98,8 @@ func (w Workspace) uneditedOptionalFolders(source string, c changes) (folders []
 
 	editedNow := OptionalFoldersOf(changed)
 	for folder := range optionalGlibcFolders {
-		err = errors.Join(err, os.MkdirAll(w.objects(folder), 0o755))
-		// The marker is outside the objects folder, which a clean build deletes.
+		err = errors.Join(err, os.MkdirAll(w.objPath(folder), 0o755))
+		// The marker is outside the build folder, which a clean build deletes.
 		marker := filepath.Join(w.Dir, "edited-"+folder)
 		if !c.isFirstBuild && slices.Contains(editedNow, folder) {
 			isEditedNow, err = true, errors.Join(err, os.WriteFile(marker, nil, 0o644))
@@ -113,7 +114,7 @@ func (w Workspace) uneditedOptionalFolders(source string, c changes) (folders []
 	return folders, isEditedNow, err
 }
 
-// makeGlibcWithout runs make and make install, except in the given folders.
+// makeGlibcWithout runs make and make install, except in the folders that optional and upToDate list.
 func (w Workspace) makeGlibcWithout(ctx context.Context, source string, optional, upToDate []string) error {
 	var args []string
 	for _, folder := range slices.Concat(optional, upToDate) {
@@ -133,49 +134,50 @@ func (w Workspace) makeGlibcWithout(ctx context.Context, source string, optional
 		// Bypass the build folder's Makefile. It starts another make, which would not inherit --old-file.
 		destDir := toolboxPath(w.destDir())
 		return [][]string{parallelMake(append(args, "-r", "-C", toolboxPath(source),
-			"-f", "Makefile", "-f", toolboxPath(w.objects(serialRulesFile)),
-			"objdir="+toolboxPath(w.objects()), "install_root="+destDir, "DESTDIR="+destDir, "all", "install")...)}
+			"-f", "Makefile", "-f", toolboxPath(w.objPath(serialRulesFile)),
+			"objdir="+toolboxPath(w.objPath()), "install_root="+destDir, "DESTDIR="+destDir, "all", "install")...)}
 	})
 }
 
 func (w Workspace) sharedLinkKey() (string, error) {
 	var names []string
 	for _, pattern := range sharedLinkInputs {
-		names = append(names, hostpath.Glob(w.objects(), pattern)...)
+		names = append(names, hostpath.Glob(w.objPath(), pattern)...)
 	}
-	return sysroot.DynamicLinkKey(w.objects(), names)
+	return sysroot.DynamicLinkKey(w.objPath(), names)
 }
 
-// foldersThatCompile returns the folders whose objects depend on the changed files. It returns none unless the last
-// build succeeded, and each change is an edit to a C or assembly file that only objects depend on.
+// foldersThatCompile returns the folders whose objects depend on the changed files. It returns none if the last build
+// failed. It also returns none unless every change is an edit to a C or assembly file, and only objects depend on those
+// files.
 func (w Workspace) foldersThatCompile(c changes) (folders []string, err error) {
 	isOtherFile := func(path string) bool { return filepath.Ext(path) != ".c" && filepath.Ext(path) != ".S" }
 	if c.cleanBuild || c.needsConfigure || len(c.addedOrRemoved) > 0 || slices.ContainsFunc(c.edited, isOtherFile) {
 		return nil, nil
 	}
 
-	compiled, generatesOtherFile := map[string]bool{}, false
-	err = eachFile(w.objects(), func(name string) error {
+	isCompiled, generatesOtherFile := map[string]bool{}, false
+	err = eachFile(w.objPath(), func(name string) error {
 		if extension := filepath.Ext(name); extension != ".d" && extension != ".dt" {
 			return nil
 		}
 
-		dependencies, err := os.ReadFile(w.objects(name))
+		dependencies, err := os.ReadFile(w.objPath(name))
 		for _, path := range c.edited {
-			// Another file with the same base name only adds a folder.
+			// This also matches another file with the same base name, but that only makes one more folder rebuild.
 			if !bytes.Contains(dependencies, []byte(filepath.Base(path))) {
 				continue
 			}
 
 			if match := objectDependencyFile.FindStringSubmatch(name); match != nil {
-				compiled[path], folders = true, append(folders, match[1])
+				isCompiled[path], folders = true, append(folders, match[1])
 			} else {
 				generatesOtherFile = true
 			}
 		}
 		return err
 	})
-	if generatesOtherFile || slices.ContainsFunc(c.edited, func(path string) bool { return !compiled[path] }) {
+	if generatesOtherFile || slices.ContainsFunc(c.edited, func(path string) bool { return !isCompiled[path] }) {
 		return nil, err
 	}
 	return folders, err

@@ -49,17 +49,17 @@ func installedFileByBuildPath(libc sysroot.Libc) map[string]string {
 	return files
 }
 
-// copyLibcIn copies the libc under test into the build folder. It returns the arguments that keep make from remaking
-// it.
-func (g GlibcTests) copyLibcIn(libc sysroot.Libc) (makeArgs func(pathMapper) []string, err error) {
+// copyLibcToBuildFolder copies the libc under test into the build folder. It returns the arguments that keep make from
+// rebuilding those files.
+func (g GlibcTests) copyLibcToBuildFolder(libc sysroot.Libc) (makeArgs func(pathMapper) []string, err error) {
 	files := installedFileByBuildPath(libc)
 	makeArgs = func(toolboxPath pathMapper) (args []string) {
 		for name := range files {
-			args = append(args, "--old-file="+toolboxPath(g.objects(name)))
+			args = append(args, "--old-file="+toolboxPath(g.objPath(name)))
 		}
 		return args
 	}
-	if textfile.ReadOrEmpty(g.objects(libcKeyFile)) == libc.Key {
+	if textfile.ReadOrEmpty(g.objPath(libcKeyFile)) == libc.Key {
 		return makeArgs, nil
 	}
 
@@ -68,8 +68,8 @@ func (g GlibcTests) copyLibcIn(libc sysroot.Libc) (makeArgs func(pathMapper) []s
 	err = errors.Join(g.removeMatches(libcKeyFile, "*/*.out"), g.removeLinkedFiles())
 	for name, installed := range files {
 		content, readErr := os.ReadFile(installed)
-		err = errors.Join(err, readErr, os.MkdirAll(filepath.Dir(g.objects(name)), 0o755),
-			os.RemoveAll(g.objects(name)), os.WriteFile(g.objects(name), content, 0o755))
+		err = errors.Join(err, readErr, os.MkdirAll(filepath.Dir(g.objPath(name)), 0o755),
+			os.RemoveAll(g.objPath(name)), os.WriteFile(g.objPath(name), content, 0o755))
 	}
 	if err != nil {
 		return nil, err
@@ -80,13 +80,13 @@ func (g GlibcTests) copyLibcIn(libc sysroot.Libc) (makeArgs func(pathMapper) []s
 func (g GlibcTests) removeLinkedFiles() error {
 	const typeOffset = 16 // of e_type in an ELF header
 
-	return filepath.WalkDir(g.objects(), func(name string, entry fs.DirEntry, err error) error {
+	return filepath.WalkDir(g.objPath(), func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
 
-		start, err := textfile.FirstBytes(name, typeOffset+1)
-		if bytes.HasPrefix(start, []byte(elf.ELFMAG)) && elf.Type(start[len(start)-1]) != elf.ET_REL {
+		header, err := textfile.FirstBytes(name, typeOffset+1)
+		if bytes.HasPrefix(header, []byte(elf.ELFMAG)) && elf.Type(header[len(header)-1]) != elf.ET_REL {
 			return os.Remove(name)
 		}
 		return err

@@ -49,20 +49,20 @@ type BuiltGlibcTests struct {
 const listFile, modulesFile, libcKeyFile = "abilab-list", "abilab-modules", "abilab-libc"
 
 // makeCommandIn returns the command with which glibc's top Makefile runs make in a folder.
-func (g GlibcTests) makeCommandIn(folder string, more ...func(pathMapper) []string) func(pathMapper) []string {
+func (g GlibcTests) makeCommandIn(folder string, extraArgs ...func(pathMapper) []string) func(pathMapper) []string {
 	return func(toolboxPath pathMapper) []string {
 		args := parallelMake("-r", "-C", toolboxPath(filepath.Join(g.Source.Dir, folder)),
-			"objdir="+toolboxPath(g.objects()), "subdir="+folder, "..=../")
-		for _, moreArgs := range more {
-			args = append(args, moreArgs(toolboxPath)...)
+			"objdir="+toolboxPath(g.objPath()), "subdir="+folder, "..=../")
+		for _, extra := range extraArgs {
+			args = append(args, extra(toolboxPath)...)
 		}
 		return args
 	}
 }
 
-// withConfiguredWorkspace calls work after it has configured the workspace, and removed the files that source changes
+// withConfiguredWorkspace calls action after it has configured the workspace, and removed the files that source changes
 // made stale.
-func (g GlibcTests) withConfiguredWorkspace(ctx context.Context, work func() error) error {
+func (g GlibcTests) withConfiguredWorkspace(ctx context.Context, action func() error) error {
 	r := recipe{settings: uniqueSettings()}
 	if isUserTree := g.Source.Key == ""; isUserTree {
 		r.watchedDirs = []string{g.Source.Dir}
@@ -70,7 +70,7 @@ func (g GlibcTests) withConfiguredWorkspace(ctx context.Context, work func() err
 	}
 
 	r.run = func(c changes) (err error) {
-		if !exists(g.objects("Makefile")) {
+		if !exists(g.objPath("Makefile")) {
 			err = g.configure(ctx)
 		} else if len(c.all()) > 0 {
 			err = errors.Join(g.dropSubdirObjects(g.Source.Dir, c),
@@ -79,7 +79,7 @@ func (g GlibcTests) withConfiguredWorkspace(ctx context.Context, work func() err
 		if err != nil {
 			return err
 		}
-		return work()
+		return action()
 	}
 	return g.update(ctx, r)
 }
@@ -97,8 +97,8 @@ func (g GlibcTests) configure(ctx context.Context) error {
 
 func (g GlibcTests) removeMatches(patterns ...string) (err error) {
 	for _, pattern := range patterns {
-		for _, name := range hostpath.Glob(g.objects(), pattern) {
-			err = errors.Join(err, os.Remove(g.objects(name)))
+		for _, name := range hostpath.Glob(g.objPath(), pattern) {
+			err = errors.Join(err, os.Remove(g.objPath(name)))
 		}
 	}
 	return err
@@ -110,11 +110,11 @@ func (g GlibcTests) List(ctx context.Context, folders []string) (map[string]Glib
 	lists := map[string]GlibcTestList{}
 	return lists, g.withConfiguredWorkspace(ctx, func() error {
 		for _, folder := range folders {
-			if err := os.MkdirAll(g.objects(folder), 0o755); err != nil {
+			if err := os.MkdirAll(g.objPath(folder), 0o755); err != nil {
 				return err
 			}
 
-			values, err := g.makeVariables(ctx, g.objects(folder, listFile), g.makeCommandIn(folder),
+			values, err := g.makeVariables(ctx, g.objPath(folder, listFile), g.makeCommandIn(folder),
 				"$(sort $(tests) $(tests-internal) $(tests-container))",
 				"$(tests-internal)", "$(tests-container)", "$(tests-unsupported)")
 			if err != nil {
@@ -127,16 +127,16 @@ func (g GlibcTests) List(ctx context.Context, folders []string) (map[string]Glib
 }
 
 // Build builds tests, such as elf/tst-tls1, for a libc, and asks make how to run them.
-func (g GlibcTests) Build(ctx context.Context, libc sysroot.Libc, tests []string) (built BuiltGlibcTests, err error) {
+func (g GlibcTests) Build(ctx context.Context, libc sysroot.Libc, tests []string) (result BuiltGlibcTests, err error) {
 	byFolder := map[string][]string{}
 	for _, test := range tests {
 		folder, _, _ := strings.Cut(test, "/")
 		byFolder[folder] = append(byFolder[folder], test)
 	}
 
-	built.Commands, built.Failures = map[string]GlibcCommand{}, map[string]error{}
+	result.Commands, result.Failures = map[string]GlibcCommand{}, map[string]error{}
 	err = g.withConfiguredWorkspace(ctx, func() error {
-		oldFileArgs, err := g.copyLibcIn(libc)
+		oldFileArgs, err := g.copyLibcToBuildFolder(libc)
 		if err == nil {
 			err = g.buildLibsupport(ctx, oldFileArgs)
 		}
@@ -144,29 +144,29 @@ func (g GlibcTests) Build(ctx context.Context, libc sysroot.Libc, tests []string
 		for folder, tests := range byFolder {
 			if err == nil {
 				makeArgs := g.makeCommandIn(folder, oldFileArgs, g.testWrapperArgs)
-				err = g.buildFolder(ctx, folder, tests, makeArgs, built.Failures)
+				err = g.buildFolder(ctx, folder, tests, makeArgs, result.Failures)
 			}
 		}
 		return err
 	})
 	if err != nil {
-		return built, err
+		return result, err
 	}
 
 	for _, test := range tests {
 		if command, ok := g.recordedCommand(test); ok {
-			built.Commands[test] = command
+			result.Commands[test] = command
 		}
 	}
 
 	shell, err := g.Compiler.Shell(ctx)
 	if err != nil {
-		return built, err
+		return result, err
 	}
 
-	built.ObjectsInCommands, built.SourceInCommands = shell.Path(g.objects()), shell.Path(g.Source.Dir)
-	built.Dir, err = g.hardLinkOutputs()
-	return built, err
+	result.ObjectsInCommands, result.SourceInCommands = shell.Path(g.objPath()), shell.Path(g.Source.Dir)
+	result.Dir, err = g.hardLinkOutputs()
+	return result, err
 }
 
 // buildFolder builds tests of one folder, and adds an error to failures for each that does not build.
@@ -175,7 +175,7 @@ func (g GlibcTests) buildFolder(
 ) error {
 	goals := make([]string, len(tests))
 	for i, test := range tests {
-		goals[i] = g.objects(test + ".out")
+		goals[i] = g.objPath(test + ".out")
 	}
 
 	failed, err := g.makeEach(ctx, goals, makeArgs)
@@ -197,7 +197,7 @@ const libsupportMarker = "abilab-support"
 // buildLibsupport builds csu/abi-note.o and libsupport_nonshared.a. The tests of every folder need these files, but the
 // makefiles of those folders have no rule for them.
 func (g GlibcTests) buildLibsupport(ctx context.Context, oldFileArgs func(pathMapper) []string) error {
-	if textfile.ReadOrEmpty(g.objects(libsupportMarker)) != "" {
+	if textfile.ReadOrEmpty(g.objPath(libsupportMarker)) != "" {
 		return nil
 	}
 
@@ -206,8 +206,8 @@ func (g GlibcTests) buildLibsupport(ctx context.Context, oldFileArgs func(pathMa
 			return slices.Concat(g.makeCommandIn(folder, oldFileArgs)(toolboxPath), goals)
 		}
 		return [][]string{
-			command("csu", "before-compile", toolboxPath(g.objects("csu/abi-note.o"))),
-			command("support", toolboxPath(g.objects("support/libsupport_nonshared.a"))),
+			command("csu", "before-compile", toolboxPath(g.objPath("csu/abi-note.o"))),
+			command("support", toolboxPath(g.objPath("support/libsupport_nonshared.a"))),
 		}
 	})
 	if err != nil {

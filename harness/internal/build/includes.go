@@ -31,7 +31,7 @@ var (
 
 // Includes lists the #include lines of C source, ignoring any #if around them. complete is false if the compiler or the
 // assembler may look for a file in any other way.
-func Includes(text string) (found []Include, complete bool) {
+func Includes(text string) (includes []Include, complete bool) {
 	text = lineSplice.ReplaceAllString(text, "")
 	complete = !slices.ContainsFunc(otherFileUses, func(word string) bool { return strings.Contains(text, word) })
 
@@ -41,10 +41,10 @@ func Includes(text string) (found []Include, complete bool) {
 			complete = false
 		}
 		if operand != "" {
-			found = append(found, Include{operand[1 : len(operand)-1], operand[0] == '"'})
+			includes = append(includes, Include{operand[1 : len(operand)-1], operand[0] == '"'})
 		}
 	}
-	return found, complete
+	return includes, complete
 }
 
 // CanJoinLexically reports whether path.Join(dir, name) is the file that the kernel resolves dir/name to. They can

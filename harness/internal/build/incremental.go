@@ -27,13 +27,15 @@ type Workspace struct {
 	Label     string // such as "linux for arm64"
 	Compiler  Compiler
 	Progress  progress.Display
-	// OptionalFolders lists the optional folders of glibc to build. If it is nil, the edited ones are built.
+	// OptionalFolders lists the optional folders of glibc to build. A folder is optional if no guest needs its output,
+	// as for localedata. If the list is nil, the edited ones are built.
 	OptionalFolders []string
 }
 
 // buildRecord describes the inputs of the workspace's last build.
 type buildRecord struct {
-	// Files has a zero stamp for a deleted file, because objects built from it may remain.
+	// Files has each source file's size and timestamps. A deleted file stays in it with the zero value, because objects
+	// built from it may remain.
 	Files    map[string]stamp
 	Settings string
 	Ended    int64 // when the build ended, in Unix nanoseconds
@@ -51,7 +53,8 @@ type changes struct {
 
 func (c *changes) all() []string { return slices.Concat(c.edited, c.addedOrRemoved) }
 
-// addSymlinksToEditedFiles counts such a symlink as edited too, because the build may have read the file through it.
+// addSymlinksToEditedFiles marks a symlink as edited if its target was, because the build may have read the file
+// through it.
 func (c *changes) addSymlinksToEditedFiles(files map[string]stamp) {
 	for name, s := range files {
 		if s.LinkTarget != "" && slices.Contains(c.edited, s.LinkTarget) {
@@ -69,18 +72,18 @@ type recipe struct {
 	run           func(changes) error
 }
 
-// objects returns the folder that the build runs in, or a path below it.
-func (w Workspace) objects(below ...string) string {
-	return filepath.Join(w.Dir, "objects", filepath.Join(below...))
+// objPath returns the build folder (make's objdir), or a path below it.
+func (w Workspace) objPath(elements ...string) string {
+	return filepath.Join(w.Dir, "objects", filepath.Join(elements...))
 }
 
-// write creates a file in the objects folder.
+// write creates a file in the build folder.
 func (w Workspace) write(name, text string) error {
-	return os.WriteFile(w.objects(name), []byte(text), 0o644)
+	return os.WriteFile(w.objPath(name), []byte(text), 0o644)
 }
 
 func (w Workspace) clearObjects() error {
-	return errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755))
+	return errors.Join(os.RemoveAll(w.objPath()), os.Mkdir(w.objPath(), 0o755))
 }
 
 // update runs a recipe if its files or settings changed. A stale object could make a check pass wrongly, so any change
@@ -99,7 +102,8 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 	}
 
 	c.isFirstBuild = lastBuild.Files == nil
-	c.cleanBuild = c.isFirstBuild || lastBuild.timestampsHide(c, files) || r.makeWouldMiss != nil && r.makeWouldMiss(c)
+	c.cleanBuild = c.isFirstBuild || lastBuild.timestampsWouldMiss(c, files) ||
+		r.makeWouldMiss != nil && r.makeWouldMiss(c)
 	c.addSymlinksToEditedFiles(files)
 
 	// Remove the record first. An interrupted build may leave a truncated object, so the next must be a clean build.
@@ -152,8 +156,8 @@ func (r buildRecord) compare(files map[string]stamp, settings string) changes {
 	return c
 }
 
-// timestampsHide reports whether a comparison of timestamps would miss one of the changes.
-func (r buildRecord) timestampsHide(c changes, files map[string]stamp) bool {
+// timestampsWouldMiss reports whether a comparison of timestamps would miss one of the changes.
+func (r buildRecord) timestampsWouldMiss(c changes, files map[string]stamp) bool {
 	hasOldMtime := func(name string) bool { return files[name].Modified <= r.Ended }
 	// When a symlink is added, removed or retargeted, the same paths name other files with unrelated timestamps.
 	symlinkChanged := func(name string) bool { return files[name].LinkTarget != r.Files[name].LinkTarget }
@@ -180,15 +184,15 @@ func (r buildRecord) write(path string) error {
 	return errors.Join(gob.NewEncoder(file).Encode(r), file.Close())
 }
 
-// runCommands runs the listed commands in the objects folder. toolboxPath translates a host path to its toolbox path.
-func (w Workspace) runCommands(ctx context.Context, list func(toolboxPath pathMapper) [][]string) error {
+// runCommands runs the listed commands in the build folder. toolboxPath translates a host path to its toolbox path.
+func (w Workspace) runCommands(ctx context.Context, commands func(toolboxPath pathMapper) [][]string) error {
 	shell, err := w.Compiler.Shell(ctx)
 	if err != nil {
 		return err
 	}
 
-	for _, args := range list(shell.Path) {
-		output, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(w.objects()), Args: args})
+	for _, args := range commands(shell.Path) {
+		output, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(w.objPath()), Args: args})
 		if exit, failed := errors.AsType[toolbox.ExitError](err); failed {
 			compileErr := &CompileError{w.Label, errorExcerpt(shell.WithHostPaths(output))}
 			if rejectedInput(exit, output) && !missingTool.MatchString(output) {

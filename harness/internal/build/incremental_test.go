@@ -31,7 +31,7 @@ func TestChangesThatMakeWouldMissCauseACleanBuild(t *testing.T) {
 		r := recipe{watchedDirs: []string{source}, settings: settings}
 		r.makeWouldMiss = func(c changes) bool { return w.libcMakeWouldMiss(target.Musl, source, c) }
 		r.run = func(changes) error {
-			object := w.objects("a.o")
+			object := w.objPath("a.o")
 			buildKind = map[bool]string{true: "incremental", false: "clean"}[exists(object)]
 			return errors.Join(os.WriteFile(object, nil, 0o644), buildErr)
 		}

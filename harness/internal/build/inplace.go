@@ -26,17 +26,17 @@ func (c Compiler) WithHostFiles(hostPaths ...string) Compiler {
 
 // runUncached always runs a step, and stores the outputs under a hash of their content.
 func (c Compiler) runUncached(ctx context.Context, s step) (Artifact, error) {
-	work, err := c.Cache.TempDir()
+	workDir, err := c.Cache.TempDir()
 	if err != nil {
 		return Artifact{}, err
 	}
-	defer os.RemoveAll(work)
+	defer os.RemoveAll(workDir)
 
-	if err := c.runIn(ctx, work, s); err != nil {
+	if err := c.runIn(ctx, workDir, s); err != nil {
 		return Artifact{}, err
 	}
 
-	outputs, err := s.findOutputs(work)
+	outputs, err := s.findOutputs(workDir)
 	if err != nil {
 		return Artifact{}, err
 	}
@@ -51,7 +51,7 @@ func (c Compiler) runUncached(ctx context.Context, s step) (Artifact, error) {
 	}
 
 	key := cache.Key(keyParts...)
-	dir, err := c.cacheEntry(ctx, key, func(dir string) error { return s.moveOutputs(work, dir) })
+	dir, err := c.cacheEntry(ctx, key, func(dir string) error { return s.moveOutputs(workDir, dir) })
 	return Artifact{filepath.Join(dir, s.name), key}, err
 }
 
@@ -106,10 +106,10 @@ func (s sources) withOriginalPaths(root string) sources {
 	return withLineDirectives
 }
 
-// retryInPlace builds from copies of the sources, and builds from the original files if the copies fail to compile. The
-// failure may be due to a file that was not copied. If it is not, the second build's errors at least name the user's
-// paths.
-func retryInPlace[T any](buildFromCopies, buildFromOriginals func() (T, error)) (T, error) {
+// retryWithOriginals builds from copies of the sources, and builds from the original files if the copies fail to
+// compile. The failure may be due to a file that was not copied. If it is not, the second build's errors at least name
+// the user's paths.
+func retryWithOriginals[T any](buildFromCopies, buildFromOriginals func() (T, error)) (T, error) {
 	result, err := buildFromCopies()
 	if compileErr, ok := errors.AsType[*CompileError](err); !ok || compileErr.ByLinker() {
 		return result, err

@@ -79,16 +79,16 @@ var linkedSeparately = regexp.MustCompile(
 // KernelInputs returns the files that the workspace's kernel and modules were built from. It ignores the sources of
 // host tools, and of objects that remain from a build with another config.
 func (w Workspace) KernelInputs(source string) (Inputs, error) {
-	set, linked := inputSet{source, map[string]bool{}}, w.linkedObjects()
-	err := eachFile(w.objects(), func(name string) error {
+	recorded, linkedObjects := inputSet{source, map[string]bool{}}, w.linkedObjects()
+	err := eachFile(w.objPath(), func(name string) error {
 		folder, base := filepath.Split(name)
 		if !strings.HasPrefix(base, ".") || !strings.HasSuffix(base, ".cmd") || strings.HasPrefix(name, "tools/") {
 			return nil
 		}
 
-		text, err := os.ReadFile(w.objects(name))
+		text, err := os.ReadFile(w.objPath(name))
 		output, command := folder+strings.TrimSuffix(base[1:], ".cmd"), strutil.FirstLine(string(text))
-		isLeftOver := strings.HasSuffix(output, ".o") && linked != nil && !linked[output] &&
+		isLeftOver := strings.HasSuffix(output, ".o") && linkedObjects != nil && !linkedObjects[output] &&
 			!linkedSeparately.MatchString(output)
 
 		isVDSO := strings.Contains(output, "vdso") && filepath.Ext(output) == ".o"
@@ -103,29 +103,29 @@ func (w Workspace) KernelInputs(source string) (Inputs, error) {
 		}
 
 		for _, path := range paths {
-			set.add("", path)
+			recorded.add("", path)
 		}
 		return err
 	})
-	return set.inputs(), err
+	return recorded.inputs(), err
 }
 
 // linkedObjects returns the objects in vmlinux and in the modules. It is nil before Linux 6.1, which has no vmlinux.a.
 func (w Workspace) linkedObjects() map[string]bool {
-	if !exists(w.objects("vmlinux.a")) {
+	if !exists(w.objPath("vmlinux.a")) {
 		return nil
 	}
 
 	// These are thin archives, so they list their members' paths.
 	linked := map[string]bool{}
-	for _, archive := range append(hostpath.Glob(w.objects(), "arch/*/*/lib.a"), "vmlinux.a", "lib/lib.a") {
-		for line := range strings.Lines(textfile.ReadOrEmpty(w.objects(archive))) {
+	for _, archive := range append(hostpath.Glob(w.objPath(), "arch/*/*/lib.a"), "vmlinux.a", "lib/lib.a") {
+		for line := range strings.Lines(textfile.ReadOrEmpty(w.objPath(archive))) {
 			linked[filepath.Join(filepath.Dir(archive), strings.TrimSpace(line))] = true
 		}
 	}
 
 	for _, module := range w.modulePathsWithoutExtension() {
-		for object := range strings.FieldsSeq(textfile.ReadOrEmpty(w.objects(module + ".mod"))) {
+		for object := range strings.FieldsSeq(textfile.ReadOrEmpty(w.objPath(module + ".mod"))) {
 			linked[filepath.Clean(object)] = true
 		}
 	}
@@ -134,7 +134,7 @@ func (w Workspace) linkedObjects() map[string]bool {
 
 // modulePathsWithoutExtension returns the path of each built module, without its extension.
 func (w Workspace) modulePathsWithoutExtension() (paths []string) {
-	for entry := range strings.FieldsSeq(textfile.ReadOrEmpty(w.objects("modules.order"))) {
+	for entry := range strings.FieldsSeq(textfile.ReadOrEmpty(w.objPath("modules.order"))) {
 		paths = append(paths, withoutExtension(entry))
 	}
 	return paths
@@ -142,32 +142,32 @@ func (w Workspace) modulePathsWithoutExtension() (paths []string) {
 
 // LibcInputs returns the files that the workspace's libc was built from.
 func (w Workspace) LibcInputs(libc target.Libc, source string) (Inputs, error) {
-	set, err := w.libcDependencies(libc, source)
-	return set.inputs(), err
+	recorded, err := w.libcDependencies(libc, source)
+	return recorded.inputs(), err
 }
 
 func (w Workspace) libcDependencies(libc target.Libc, source string) (inputSet, error) {
-	set := inputSet{source, map[string]bool{}}
-	err := eachFile(w.objects(), func(name string) error {
+	recorded := inputSet{source, map[string]bool{}}
+	err := eachFile(w.objPath(), func(name string) error {
 		switch extension := filepath.Ext(name); {
 		case libc == target.Musl && (extension == ".o" || extension == ".lo"):
 			// A .s file is not preprocessed, so it has no dependency file.
-			set.add("", strings.TrimPrefix(withoutExtension(name), "obj/")+".s")
+			recorded.add("", strings.TrimPrefix(withoutExtension(name), "obj/")+".s")
 		case extension == ".d" || extension == ".dt":
-			return set.addDependencyFile(w.objects(name), libcWorkingFolder(libc, source, name))
+			return recorded.addDependencyFile(w.objPath(name), libcWorkingFolder(libc, source, name))
 		}
 		return nil
 	})
 
 	if libc == target.Musl {
-		bits := "arch/" + w.libcSettings(libc).Value("ARCH") + "/bits/"
+		bitsDir := "arch/" + w.libcSettings(libc).Value("ARCH") + "/bits/"
 		for _, name := range []string{
-			"dynamic.list", "include/alltypes.h.in", bits + "alltypes.h.in", bits + "syscall.h.in",
+			"dynamic.list", "include/alltypes.h.in", bitsDir + "alltypes.h.in", bitsDir + "syscall.h.in",
 		} {
-			set.add("", name)
+			recorded.add("", name)
 		}
 	}
-	return set, err
+	return recorded, err
 }
 
 // libcWorkingFolder returns the folder of the source tree that the paths in a dependency file are relative to.
@@ -194,7 +194,7 @@ func (s inputSet) addDependencyFile(path, folder string) error {
 // libcSettings returns what configure wrote in the workspace.
 func (w Workspace) libcSettings(libc target.Libc) sysroot.Settings {
 	if libc == target.Musl {
-		return sysroot.Settings(textfile.ReadOrEmpty(w.objects("config.mak")))
+		return sysroot.Settings(textfile.ReadOrEmpty(w.objPath("config.mak")))
 	}
-	return sysroot.Settings(textfile.ReadOrEmpty(w.objects("config.make")))
+	return sysroot.Settings(textfile.ReadOrEmpty(w.objPath("config.make")))
 }

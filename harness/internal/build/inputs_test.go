@@ -26,7 +26,7 @@ func fakeBuild(t *testing.T, sourceFiles []string, objects map[string]string) (w
 	for _, name := range sourceFiles {
 		writeWithAge(t, source, 0, map[string]string{name: ""})
 	}
-	writeWithAge(t, w.objects(), 0, objects)
+	writeWithAge(t, w.objPath(), 0, objects)
 	return w, source
 }
 
@@ -48,8 +48,8 @@ func TestKernelInputsAndNewHeadersThatShadowThem(t *testing.T) {
 			"include/uapi/linux/a.h \\\n    $(wildcard include/config/A) \\\n"
 	}
 
-	built := []string{"arch/arm64/kernel/vdso/a.c", "drivers/m.c", "fs/a.c", "include/uapi/linux/a.h", "syscall.tbl"}
-	w, source := fakeBuild(t, append([]string{"fs/old.c", "scripts/tool.c", "lib/gen.c"}, built...), map[string]string{
+	want := []string{"arch/arm64/kernel/vdso/a.c", "drivers/m.c", "fs/a.c", "include/uapi/linux/a.h", "syscall.tbl"}
+	w, source := fakeBuild(t, append([]string{"fs/old.c", "scripts/tool.c", "lib/gen.c"}, want...), map[string]string{
 		"vmlinux.a": "!<thin>\nfs/a.o/\n", "modules.order": "drivers/m.o\n", "drivers/m.mod": "drivers/m.o\n",
 		"fs/.a.o.cmd": cmdFileFor("fs/a.c"), "fs/.old.o.cmd": cmdFileFor("fs/old.c"),
 		"drivers/.m.o.cmd": cmdFileFor("drivers/m.c"), "scripts/.tool.o.cmd": cmdFileFor("scripts/tool.c"),
@@ -57,7 +57,7 @@ func TestKernelInputsAndNewHeadersThatShadowThem(t *testing.T) {
 		"lib/.gen.cmd":                    "savedcmd_x := gcc\nsource_x := " + top + "lib/gen.c\n",
 		"include/.unistd.h.cmd":           "savedcmd_x := sh " + top + "syscall.tbl\n",
 	})
-	g.Expect(sortedInputs(w.KernelInputs(source))).To(Equal(built))
+	g.Expect(sortedInputs(w.KernelInputs(source))).To(Equal(want))
 
 	for name, shadowsHeader := range map[string]bool{
 		"include/linux/a.h": true, "include/linux/b.h": false, "arch/x86/include/linux/a.h": false, "fs/b.c": false,
@@ -68,16 +68,16 @@ func TestKernelInputsAndNewHeadersThatShadowThem(t *testing.T) {
 
 func TestGlibcInputsAndOverrides(t *testing.T) {
 	g := NewWithT(t)
-	built := []string{"elf/dl-tls.c", "include/errno.h", "string/strlen.c", "sysdeps/generic/dl-tls.h"}
+	want := []string{"elf/dl-tls.c", "include/errno.h", "string/strlen.c", "sysdeps/generic/dl-tls.h"}
 	w, source := fakeBuild(t, append([]string{
 		"elf/Makefile", "string/Makefile", "elf/tst-a.c", "sysdeps/aarch64/Implies", "sysdeps/riscv/Implies",
-	}, built...), map[string]string{
+	}, want...), map[string]string{
 		"config.make":         "config-sysdirs = sysdeps/aarch64 sysdeps/generic\n",
 		"elf/dl-tls.os.d":     "$(common-objpfx)elf/dl-tls.os: \\\n dl-tls.c $(..)sysdeps/generic/dl-tls.h\n",
 		"string/strlen.os.dt": "/objects/string/strlen.os: strlen.c ../include/errno.h\n../include/errno.h:\n",
 		"io/chdir.os":         "", "abilab-destdir/usr/include/bits/installed.h": "",
 	})
-	g.Expect(sortedInputs(w.LibcInputs(target.Glibc, source))).To(Equal(built))
+	g.Expect(sortedInputs(w.LibcInputs(target.Glibc, source))).To(Equal(want))
 
 	for name, needsCleanBuild := range map[string]bool{
 		"sysdeps/aarch64/strlen.S": true, "sysdeps/aarch64/chdir.c": true, "elf/dl-tls.h": true,
@@ -91,12 +91,12 @@ func TestGlibcInputsAndOverrides(t *testing.T) {
 
 func TestMuslInputsAndOverrides(t *testing.T) {
 	g := NewWithT(t)
-	built := []string{"dynamic.list", "src/string/strlen.c", "src/thread/aarch64/clone.s"}
-	w, source := fakeBuild(t, append([]string{"src/thread/clone.c"}, built...), map[string]string{
+	want := []string{"dynamic.list", "src/string/strlen.c", "src/thread/aarch64/clone.s"}
+	w, source := fakeBuild(t, append([]string{"src/thread/clone.c"}, want...), map[string]string{
 		"config.mak": "ARCH = aarch64\n", "obj/src/thread/aarch64/clone.lo": "", "obj/src/string/strlen.lo": "",
 		"obj/src/string/strlen.lo.d": "obj/src/string/strlen.lo: src/string/strlen.c obj/include/bits/alltypes.h\n",
 	})
-	g.Expect(sortedInputs(w.LibcInputs(target.Musl, source))).To(Equal(built))
+	g.Expect(sortedInputs(w.LibcInputs(target.Musl, source))).To(Equal(want))
 
 	for name, needsCleanBuild := range map[string]bool{
 		"src/string/aarch64/strlen.S": true, "src/string/riscv64/strlen.S": false, "src/string/new.c": false,

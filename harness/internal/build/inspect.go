@@ -29,14 +29,14 @@ func (t Toolchain) Inspect(ctx context.Context, text string, headers []Headers, 
 		return os.ReadFile(filepath.Join(filepath.Dir(entry.Path), output))
 	}
 
-	work, err := t.Compiler.Cache.TempDir()
+	workDir, err := t.Compiler.Cache.TempDir()
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(work)
+	defer os.RemoveAll(workDir)
 
-	if err := t.Compiler.runIn(ctx, work, s); err != nil {
+	if err := t.Compiler.runIn(ctx, workDir, s); err != nil {
 		return nil, err
 	}
-	return os.ReadFile(filepath.Join(work, output))
+	return os.ReadFile(filepath.Join(workDir, output))
 }

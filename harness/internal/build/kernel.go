@@ -29,8 +29,8 @@ func KernelFragment(arch target.Arch) (string, error) {
 	return string(fragment), nil
 }
 
-// Kernel builds a source tree. required and optional are additional config lines, such as CONFIG_KASAN=y. It is an
-// error if a required line does not take effect, but Kconfig may drop an optional one.
+// Kernel builds a Linux source tree. required and optional are additional config lines, such as CONFIG_KASAN=y. It is
+// an error if a required line does not take effect, but Kconfig may drop an optional one.
 func (w Workspace) Kernel(
 	ctx context.Context, source string, arch target.Arch, required []string, optional ...string,
 ) (*kernel.Kernel, error) {
@@ -44,7 +44,7 @@ func (w Workspace) Kernel(
 		return nil, err
 	}
 
-	config := w.objects(".config")
+	config := w.objPath(".config")
 	r := recipe{watchedDirs: []string{source}, settings: fragment}
 	r.makeWouldMiss = func(c changes) bool { return w.kbuildWouldMiss(source, arch, c) }
 	r.run = func(c changes) error {
@@ -78,17 +78,17 @@ func (w Workspace) Kernel(
 
 func (w Workspace) kbuild(ctx context.Context, source string, arch target.Arch, args ...string) error {
 	return w.runCommands(ctx, func(toolboxPath pathMapper) [][]string {
-		location := []string{"-C", toolboxPath(source), "ARCH=" + arch.Info().Kbuild}
-		if source != w.objects() {
-			location = append(location, "O="+toolboxPath(w.objects()))
+		folderArgs := []string{"-C", toolboxPath(source), "ARCH=" + arch.Info().Kbuild}
+		if source != w.objPath() {
+			folderArgs = append(folderArgs, "O="+toolboxPath(w.objPath()))
 		}
-		return [][]string{parallelMake(slices.Concat(location, w.Compiler.KbuildVars, args)...)}
+		return [][]string{parallelMake(slices.Concat(folderArgs, w.Compiler.KbuildVars, args)...)}
 	})
 }
 
 func (w Workspace) buildKernel(ctx context.Context, source string, arch target.Arch, args ...string) error {
 	args = append(args, filepath.Base(arch.Info().KernelImage))
-	if kernel.Config(textfile.ReadOrEmpty(w.objects(".config"))).Has("CONFIG_MODULES") {
+	if kernel.Config(textfile.ReadOrEmpty(w.objPath(".config"))).Has("CONFIG_MODULES") {
 		args = append(args, "modules")
 	}
 	if arch.Info().DeviceTree != "" {
@@ -98,7 +98,7 @@ func (w Workspace) buildKernel(ctx context.Context, source string, arch target.A
 }
 
 func (w Workspace) builtKernel(source string, arch target.Arch) (*kernel.Kernel, error) {
-	k, err := kernel.Built(w.objects(), source)
+	k, err := kernel.Built(w.objPath(), source)
 	if err == nil && arch.Info().DeviceTree != "" {
 		k.Image, err = appendDeviceTree(k.Image, arch.Info().DeviceTree)
 	}

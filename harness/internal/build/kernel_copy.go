@@ -38,12 +38,12 @@ func (w Workspace) KernelFromConfiguredTree(
 			return err
 		}
 
-		if err := w.kbuild(ctx, w.objects(), arch, "olddefconfig"); err != nil {
+		if err := w.kbuild(ctx, w.objPath(), arch, "olddefconfig"); err != nil {
 			return err
 		}
 
 		if c.cleanBuild {
-			if err := w.recoverKCFLAGS(ctx, w.objects(), tree, arch); err != nil {
+			if err := w.recoverKCFLAGS(ctx, w.objPath(), tree, arch); err != nil {
 				return err
 			}
 		}
@@ -52,15 +52,15 @@ func (w Workspace) KernelFromConfiguredTree(
 		// would make kbuild recompile every copied object.
 		flags := slices.Concat(w.Compiler.KbuildVars, w.recoveredFlags())
 		if cc, _ := kernel.SavedCommand(tree); cc == "" {
-			flags = w.Compiler.withKernelLineTables(flags, kernel.Config(textfile.ReadOrEmpty(w.objects(".config"))))
+			flags = w.Compiler.withKernelLineTables(flags, kernel.Config(textfile.ReadOrEmpty(w.objPath(".config"))))
 		}
-		return w.buildKernel(ctx, w.objects(), arch, flags...)
+		return w.buildKernel(ctx, w.objPath(), arch, flags...)
 	}
 	if err := w.update(ctx, r); err != nil {
 		return nil, nil, err
 	}
 
-	k, err := w.builtKernel(w.objects(), arch)
+	k, err := w.builtKernel(w.objPath(), arch)
 	return k, w.recoveredFlags(), err
 }
 
@@ -85,8 +85,8 @@ func (w Workspace) recoverKCFLAGS(ctx context.Context, source, buildDir string, 
 	}
 
 	var variable string
-	_, defaultArgs := kernel.SavedCommand(w.objects())
-	if source != w.objects() {
+	_, defaultArgs := kernel.SavedCommand(w.objPath())
+	if source != w.objPath() {
 		userArgs, defaultArgs = withoutIncludeFolders(userArgs), withoutIncludeFolders(defaultArgs)
 	}
 	if flags := appendedFlags(userArgs, defaultArgs); len(flags) > 0 {

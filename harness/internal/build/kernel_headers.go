@@ -14,8 +14,8 @@ import (
 func (w Workspace) KernelHeaders(ctx context.Context, source TestSource, arch target.Arch) (dir string, err error) {
 	key, archDir := source.Key, filepath.Join(source.Dir, "arch", arch.Info().Kbuild)
 	if key == "" {
-		// A user's tree has no key. Derive one from the headers, and the tables of system calls from which some headers
-		// are generated.
+		// A user's tree has no cache key. Derive one from the headers, and the tables of system calls from which some
+		// headers are generated.
 		key, err = StampKey(source.Dir+"/include/uapi", archDir+"/include/uapi",
 			archDir+"/tools", archDir+"/entry/syscalls", source.Dir+"/scripts/syscall.tbl")
 	}
@@ -36,14 +36,14 @@ func (w Workspace) KernelHeaders(ctx context.Context, source TestSource, arch ta
 		}
 
 		err := w.runCommands(ctx, func(toolboxPath pathMapper) [][]string {
-			args := parallelMake("-C", toolboxPath(source.Dir), "O="+toolboxPath(w.objects()),
+			args := parallelMake("-C", toolboxPath(source.Dir), "O="+toolboxPath(w.objPath()),
 				"ARCH="+arch.Info().Kbuild)
 			return [][]string{append(append(args, w.Compiler.KbuildVars...), "headers")}
 		})
 		if err != nil {
 			return err
 		}
-		return os.Rename(w.objects("usr/include"), filepath.Join(dir, "include"))
+		return os.Rename(w.objPath("usr/include"), filepath.Join(dir, "include"))
 	})
 	return filepath.Join(dir, "include"), err
 }

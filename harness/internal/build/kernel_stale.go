@@ -76,8 +76,8 @@ func isOutsideBuild(path, buildDir string) bool {
 func globalMakefiles(source string, k *kernel.Kernel) []string {
 	names := []string{"Makefile", "Kbuild", "scripts/Kbuild.include", "scripts/link-vmlinux.sh"}
 	for _, folder := range []string{"scripts", "lib/vdso", "arch/" + k.Arch.Info().Kbuild} {
-		found := hostpath.Glob(source, folder+"/Makefile*")
-		names = append(names, slices.DeleteFunc(found, ignoredFile.MatchString)...)
+		makefiles := hostpath.Glob(source, folder+"/Makefile*")
+		names = append(names, slices.DeleteFunc(makefiles, ignoredFile.MatchString)...)
 	}
 	return makeAbsolute(source, names)
 }

@@ -127,17 +127,17 @@ func TestCopyOfATreeHasNoLinkToTheOriginal(t *testing.T) {
 		os.Symlink(tree+"/init", tree+"/absolute"))).To(Succeed())
 
 	g.Expect(w.copyTree(tree, changes{cleanBuild: true})).To(Succeed())
-	g.Expect(filepath.EvalSymlinks(w.objects() + "/linked/driver.c")).To(HavePrefix(w.objects()))
-	g.Expect(filepath.EvalSymlinks(w.objects() + "/absolute")).To(Equal(w.objects() + "/init"))
-	g.Expect(stampOf(w.objects(), "old.c").Modified).To(Equal(stampOf(tree, "old.c").Modified))
-	g.Expect(w.objects() + "/.git").NotTo(BeAnExistingFile())
+	g.Expect(filepath.EvalSymlinks(w.objPath() + "/linked/driver.c")).To(HavePrefix(w.objPath()))
+	g.Expect(filepath.EvalSymlinks(w.objPath() + "/absolute")).To(Equal(w.objPath() + "/init"))
+	g.Expect(stampOf(w.objPath(), "old.c").Modified).To(Equal(stampOf(tree, "old.c").Modified))
+	g.Expect(w.objPath() + "/.git").NotTo(BeAnExistingFile())
 
 	writeWithAge(t, dirOutsideTree, 0, map[string]string{"driver.c": "two"})
 	g.Expect(os.Remove(tree + "/old.c")).To(Succeed())
 	g.Expect(w.copyTree(tree, changes{edited: []string{dirOutsideTree + "/driver.c"},
 		addedOrRemoved: []string{tree + "/old.c"}})).To(Succeed())
-	g.Expect(textfile.ReadOrEmpty(w.objects() + "/linked/driver.c")).To(Equal("two"))
-	g.Expect(w.objects() + "/old.c").NotTo(BeAnExistingFile())
+	g.Expect(textfile.ReadOrEmpty(w.objPath() + "/linked/driver.c")).To(Equal("two"))
+	g.Expect(w.objPath() + "/old.c").NotTo(BeAnExistingFile())
 }
 
 func TestUndefinedKconfigOptionIsAnError(t *testing.T) {

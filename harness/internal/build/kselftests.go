@@ -51,17 +51,17 @@ const compilerScript, parentFlagsFile = "abilab-cc", "abilab-cflags"
 
 // kernelHeaderDir returns k.Headers. If that is empty, it returns the build folder as a placeholder, so that the kernel
 // headers that come with the libc are used.
-func (k Kselftests) kernelHeaderDir() string { return cmp.Or(k.Headers, k.objects()) }
+func (k Kselftests) kernelHeaderDir() string { return cmp.Or(k.Headers, k.objPath()) }
 
 func (k Kselftests) makeArgs(toolboxPath pathMapper) []string {
-	parentFlags := strings.TrimSpace(textfile.ReadOrEmpty(k.objects(parentFlagsFile)))
+	parentFlags := strings.TrimSpace(textfile.ReadOrEmpty(k.objPath(parentFlagsFile)))
 	return append([]string{"env", "CFLAGS=" + parentFlags}, k.makeCommandIn(k.Folder, toolboxPath)...)
 }
 
 func (k Kselftests) makeCommandIn(folder string, toolboxPath pathMapper) []string {
 	return parallelMake("-C", toolboxPath(filepath.Join(k.Source.Dir, SelftestsDir, folder)),
-		"OUTPUT="+toolboxPath(k.objects()), "ARCH="+kselftestArch[k.Toolchain.ABI], "CROSS_COMPILE="+k.Compiler.Prefix,
-		"CC="+toolboxPath(k.objects(compilerScript)), "KHDR_INCLUDES=-isystem "+toolboxPath(k.kernelHeaderDir()),
+		"OUTPUT="+toolboxPath(k.objPath()), "ARCH="+kselftestArch[k.Toolchain.ABI], "CROSS_COMPILE="+k.Compiler.Prefix,
+		"CC="+toolboxPath(k.objPath(compilerScript)), "KHDR_INCLUDES=-isystem "+toolboxPath(k.kernelHeaderDir()),
 		// The x86 Makefile leaves out some 64-bit tests unless one compiler builds for both ABIs. abilab has a separate
 		// compiler command for each ABI, so it sets both variables itself.
 		"CAN_BUILD_I386=1", "CAN_BUILD_X86_64=1")
@@ -74,7 +74,7 @@ func (k Kselftests) isForOtherABI(program string) bool {
 
 // writeCompilerScript puts the compiler and its search paths into one command, because some makefiles quote $(CC).
 func (k Kselftests) writeCompilerScript(ctx context.Context) error {
-	if exists(k.objects(compilerScript)) {
+	if exists(k.objPath(compilerScript)) {
 		return nil
 	}
 
@@ -89,7 +89,7 @@ func (k Kselftests) writeCompilerScript(ctx context.Context) error {
 		k.Toolchain.LibcFlags(shell.Path), k.Toolchain.IncludeFlags(shell.Path),
 		k.Toolchain.PackageFlags(shell.Path), withLibraries.PackageFlags(shell.Path))
 	script := "#!/bin/sh\nexec " + shellword.Quote(k.Compiler.Command) + ` "$@" ` + shellword.Quote(flags...) + "\n"
-	return os.WriteFile(k.objects(compilerScript), []byte(script), 0o755)
+	return os.WriteFile(k.objPath(compilerScript), []byte(script), 0o755)
 }
 
 // saveParentFlags saves the CFLAGS that a parent folder, such as arm64, exports to the makefiles below it.
@@ -100,14 +100,14 @@ func (k Kselftests) saveParentFlags(ctx context.Context) error {
 		return nil
 	}
 
-	_, err := k.makeVariables(ctx, k.objects(parentFlagsFile),
+	_, err := k.makeVariables(ctx, k.objPath(parentFlagsFile),
 		func(toolboxPath pathMapper) []string { return k.makeCommandIn(parent, toolboxPath) }, "$(CFLAGS)")
 	return err
 }
 
-// withTestList calls work with the folder's list of tests. For a user's tree, it first deletes everything that was
+// withTestList calls action with the folder's list of tests. For a user's tree, it first deletes everything that was
 // built before, because the makefiles of the selftests do not know which headers a test includes.
-func (k Kselftests) withTestList(ctx context.Context, work func(KselftestList) error) error {
+func (k Kselftests) withTestList(ctx context.Context, action func(KselftestList) error) error {
 	return k.update(ctx, recipe{
 		settings: uniqueSettings(), makeWouldMiss: func(changes) bool { return k.Source.Key == "" },
 		run: func(changes) error {
@@ -115,14 +115,14 @@ func (k Kselftests) withTestList(ctx context.Context, work func(KselftestList) e
 				return err
 			}
 
-			values, err := k.makeVariables(ctx, k.objects("abilab-list"), k.makeArgs,
+			values, err := k.makeVariables(ctx, k.objPath("abilab-list"), k.makeArgs,
 				"$(notdir $(TEST_GEN_PROGS) $(TEST_CUSTOM_PROGS) $(filter $(OUTPUT)/%,$(TEST_PROGS)))",
 				"$(filter-out $(OUTPUT)/%,$(TEST_PROGS))",
 				"$(patsubst $(OUTPUT)/%,%,$(TEST_GEN_PROGS_EXTENDED) $(TEST_GEN_FILES))")
 			if err != nil {
 				return err
 			}
-			return work(KselftestList{slices.DeleteFunc(values[0], k.isForOtherABI), values[1], values[2]})
+			return action(KselftestList{slices.DeleteFunc(values[0], k.isForOtherABI), values[1], values[2]})
 		},
 	})
 }
@@ -141,7 +141,7 @@ func (k Kselftests) Build(ctx context.Context, tests []string) (dir string, fail
 		var programs []string
 		for _, test := range tests {
 			if slices.Contains(list.Programs, test) {
-				programs = append(programs, k.objects(test))
+				programs = append(programs, k.objPath(test))
 			}
 		}
 
@@ -180,10 +180,10 @@ func (k Kselftests) testsByHelper(list KselftestList, tests []string) map[string
 			candidates = slices.Concat(list.Helpers, list.Programs)
 		}
 
-		content, _ := os.ReadFile(k.objects(test)) // a program that was not built needs nothing
+		content, _ := os.ReadFile(k.objPath(test)) // a program that was not built needs nothing
 		for _, name := range candidates {
 			if isScript || bytes.Contains(content, []byte(filepath.Base(name))) {
-				neededBy[k.objects(name)] = append(neededBy[k.objects(name)], test)
+				neededBy[k.objPath(name)] = append(neededBy[k.objPath(name)], test)
 			}
 		}
 	}

@@ -19,7 +19,7 @@ import (
 func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
 	for _, path := range c.edited {
 		if folder, ok := strings.CutSuffix(strings.TrimPrefix(path, source), "/Makefile"); ok {
-			objects := w.objects(folder)
+			objects := w.objPath(folder)
 			objectFiles, globErr := fs.Glob(os.DirFS(objects), "*.o*")
 			err = errors.Join(err, globErr)
 			for _, name := range objectFiles {
@@ -30,21 +30,21 @@ func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
 	return err
 }
 
-func (w Workspace) destDir() string { return w.objects("abilab-destdir") }
+func (w Workspace) destDir() string { return w.objPath("abilab-destdir") }
 
 // LibcFromSource configures and builds a source tree for an ABI, and returns its DESTDIR.
 func (w Workspace) LibcFromSource(
-	ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags,
+	ctx context.Context, input sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags,
 ) (string, error) {
-	r := recipe{watchedDirs: []string{in.Source}}
-	r.makeWouldMiss = func(c changes) bool { return w.libcMakeWouldMiss(in.Name, in.Source, c) }
+	r := recipe{watchedDirs: []string{input.Source}}
+	r.makeWouldMiss = func(c changes) bool { return w.libcMakeWouldMiss(input.Name, input.Source, c) }
 	r.run = func(c changes) error {
-		if err := w.dropSubdirObjects(in.Source, c); err != nil {
+		if err := w.dropSubdirObjects(input.Source, c); err != nil {
 			return err
 		}
 
 		// Use Lstat, because musl's Makefile is a symlink that resolves only inside the toolbox.
-		_, statErr := os.Lstat(w.objects("Makefile"))
+		_, statErr := os.Lstat(w.objPath("Makefile"))
 		needsConfigure := statErr != nil
 		if needsConfigure {
 			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support), w.write(muslRulesFile, w.muslRules()))
@@ -53,25 +53,25 @@ func (w Workspace) LibcFromSource(
 			}
 		}
 
-		err := w.runCommands(ctx, func(toolboxPath pathMapper) (list [][]string) {
+		err := w.runCommands(ctx, func(toolboxPath pathMapper) (commands [][]string) {
 			if needsConfigure {
-				list = append(list, w.configureArgs(in, abi, support, flags, toolboxPath))
+				commands = append(commands, w.configureArgs(input, abi, support, flags, toolboxPath))
 			}
-			if in.Name == target.Musl {
+			if input.Name == target.Musl {
 				destDir := "DESTDIR=" + toolboxPath(w.destDir())
-				list = append(list, parallelMake("-f", "Makefile", "-f", muslRulesFile, destDir, "install"))
+				commands = append(commands, parallelMake("-f", "Makefile", "-f", muslRulesFile, destDir, "install"))
 			}
-			return list
+			return commands
 		})
-		if err != nil || in.Name == target.Musl {
+		if err != nil || input.Name == target.Musl {
 			return err
 		}
-		return w.makeGlibc(ctx, in.Source, c)
+		return w.makeGlibc(ctx, input.Source, c)
 	}
 	return w.destDir(), w.update(ctx, r)
 }
 
-func (w Workspace) kernelHeaders() string { return w.objects("abilab-kernel-headers") }
+func (w Workspace) kernelHeaders() string { return w.objPath("abilab-kernel-headers") }
 
 // linkKernelHeaders merges Debian's two header folders into one, for glibc's --with-headers.
 func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
@@ -85,7 +85,7 @@ func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
 }
 
 func (w Workspace) configureArgs(
-	in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, toolboxPath pathMapper,
+	input sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, toolboxPath pathMapper,
 ) []string {
 	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
 	for _, dir := range support.GCCLibraries {
@@ -95,10 +95,10 @@ func (w Workspace) configureArgs(
 	}
 
 	args := append([]string{
-		"sh", toolboxPath(in.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure,
+		"sh", toolboxPath(input.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure,
 		"CC=" + strings.Join(cc, " "),
 	}, flags...)
-	if in.Name == target.Musl {
+	if input.Name == target.Musl {
 		return append(args, "CROSS_COMPILE="+w.Compiler.Prefix, "--disable-wrapper")
 	}
 
@@ -115,38 +115,38 @@ func (w Workspace) configureArgs(
 
 // GlibcFromBuildFolder installs an existing glibc build, and returns the DESTDIR. It works on a copy, because make
 // install writes to the build folder.
-func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
-	return w.destDir(), w.update(ctx, recipe{watchedDirs: []string{in.Path, in.Source}, run: func(changes) error {
+func (w Workspace) GlibcFromBuildFolder(ctx context.Context, input sysroot.Input) (string, error) {
+	return w.destDir(), w.update(ctx, recipe{watchedDirs: []string{input.Path, input.Source}, run: func(changes) error {
 		if err := w.clearObjects(); err != nil {
 			return err
 		}
 
-		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir())
+		install := parallelMake("-r", "-C", input.Source, "objdir="+w.objPath(), "install_root="+w.destDir())
 		err := w.runCommands(ctx, func(pathMapper) [][]string {
-			return [][]string{{"cp", "-a", in.Path + "/.", "."}, append(install, "DESTDIR="+w.destDir(), "install")}
+			return [][]string{{"cp", "-a", input.Path + "/.", "."}, append(install, "DESTDIR="+w.destDir(), "install")}
 		})
 		if err != nil {
 			return err
 		}
-		return w.checkNotRebuilt(in)
+		return w.checkNotRebuilt(input)
 	}})
 }
 
 // checkNotRebuilt fails if make install rebuilt the libraries, which means that the build folder was stale.
-func (w Workspace) checkNotRebuilt(in sysroot.Input) error {
+func (w Workspace) checkNotRebuilt(input sysroot.Input) error {
 	for _, name := range []string{"libc.so", "elf/ld.so"} {
-		if !exists(filepath.Join(in.Path, name)) {
+		if !exists(filepath.Join(input.Path, name)) {
 			continue
 		}
 
-		originalHash, err := cache.HashFile(filepath.Join(in.Path, name))
+		originalHash, err := cache.HashFile(filepath.Join(input.Path, name))
 		if err != nil {
 			return err
 		}
 
-		if installedHash, err := cache.HashFile(w.objects(name)); err != nil || installedHash != originalHash {
+		if installedHash, err := cache.HashFile(w.objPath(name)); err != nil || installedHash != originalHash {
 			return errors.Join(err, fmt.Errorf("%s has changed since %s was built: run make there, "+
-				"or keep an earlier build as a DESTDIR", in.Source, in.Path))
+				"or keep an earlier build as a DESTDIR", input.Source, input.Path))
 		}
 	}
 	return nil

@@ -11,8 +11,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
-// Runtime names a C file that replaces probe/probe.c, the support code that is linked into each probe. The replacement
-// also reports how the probe was linked and started.
+// Runtime names a C file that replaces probe/probe.c, the support code that is linked into each probe (C test program).
+// The replacement also reports how the probe was linked and started.
 type Runtime string
 
 // The runtimes for a probe that is a program, and for one that is a library.
@@ -22,11 +22,11 @@ const (
 )
 
 // runtimeFor builds the probe runtime that a file is linked with, if it needs one.
-func (t Toolchain) runtimeFor(ctx context.Context, spec Spec, text sources) ([]Artifact, error) {
+func (t Toolchain) runtimeFor(ctx context.Context, spec Spec, files sources) ([]Artifact, error) {
 	runtime := Spec{Fixtures: fixtures.Harness, Source: "probe/probe.c", Name: "probe.o", Kind: Object}
 	if spec.Runtime != "" {
 		runtime.Source, runtime.Flags = string(spec.Runtime), []string{"-fPIC", "-fvisibility=hidden"}
-	} else if text[probeHeader] == nil || spec.Kind == Library || spec.Kind == Object {
+	} else if files[probeHeader] == nil || spec.Kind == Library || spec.Kind == Object {
 		return nil, nil
 	}
 

@@ -28,15 +28,15 @@ func (w Workspace) muslRules() string {
 
 // MuslIsCurrent reports whether the build in a configured folder is up to date with its source. A stale out-of-tree
 // build is an error, because the user may have kept it on purpose, to test the libc as it was before a patch.
-func MuslIsCurrent(ctx context.Context, host toolbox.Opener, in sysroot.Input) (bool, error) {
-	shell, err := host(ctx)
+func MuslIsCurrent(ctx context.Context, openHostShell toolbox.Opener, input sysroot.Input) (bool, error) {
+	shell, err := openHostShell(ctx)
 	if err != nil {
 		return false, err
 	}
 
 	// Ignore version.h. It depends on .git, which any git command touches.
-	_, err = shell.Run(ctx, toolbox.Command{Dir: in.Path, Args: []string{
-		"make", "-q", "-f", in.Source + "/Makefile", "-o", "obj/src/internal/version.h", "all",
+	_, err = shell.Run(ctx, toolbox.Command{Dir: input.Path, Args: []string{
+		"make", "-q", "-f", input.Source + "/Makefile", "-o", "obj/src/internal/version.h", "all",
 	}})
 	if err != nil && !errors.As(err, &toolbox.ExitError{}) {
 		return false, err
@@ -44,21 +44,21 @@ func MuslIsCurrent(ctx context.Context, host toolbox.Opener, in sysroot.Input) (
 
 	outOfDate := err != nil
 
-	missedFiles, err := changesMissedByMuslMake(in)
-	if err != nil || in.InTree() {
+	missedFiles, err := changesMissedByMuslMake(input)
+	if err != nil || input.InTree() {
 		return !outOfDate && len(missedFiles) == 0, err
 	}
 
 	const remedy = "there, or keep an earlier build as a DESTDIR"
 	if outOfDate {
-		return false, fmt.Errorf("%s has changed since %s was built: run make %s", in.Source, in.Path, remedy)
+		return false, fmt.Errorf("%s has changed since %s was built: run make %s", input.Source, input.Path, remedy)
 	}
 
-	libcStamp := stampOf(in.Path, "lib/libc.so")
+	libcStamp := stampOf(input.Path, "lib/libc.so")
 	for _, path := range missedFiles {
 		if stampOf(path).newerThan(libcStamp) {
 			return false, fmt.Errorf("%s has changed since %s was built, which musl's Makefile overlooks: "+
-				"run make clean and make %s", path, in.Path, remedy)
+				"run make clean and make %s", path, input.Path, remedy)
 		}
 	}
 	return len(missedFiles) == 0, nil
@@ -72,22 +72,22 @@ var (
 
 // changesMissedByMuslMake returns the source files that are newer than an object that may have been built from them,
 // and the folders from which a source file was removed.
-func changesMissedByMuslMake(in sysroot.Input) (missedFiles []string, err error) {
-	sources, err := stampFiles([]string{in.Source}, noCacheRoot)
+func changesMissedByMuslMake(input sysroot.Input) (missedFiles []string, err error) {
+	sources, err := stampFiles([]string{input.Source}, noCacheRoot)
 	if err != nil {
 		return nil, err
 	}
 
 	// A file with no object of its own, such as a header, is compared with the oldest object compiled from C.
 	var oldestObject stamp
-	commonInputs := []string{filepath.Join(in.Path, "config.mak")}
+	commonInputs := []string{filepath.Join(input.Path, "config.mak")}
 	for _, path := range slices.Sorted(maps.Keys(sources)) {
-		name := strings.TrimPrefix(path, in.Source+"/")
-		if !muslInput.MatchString(name) || forOtherArch(in, name) {
+		name := strings.TrimPrefix(path, input.Source+"/")
+		if !muslInput.MatchString(name) || isForOtherArch(input, name) {
 			continue
 		}
 
-		objects := muslObjectStamps(in.Path, name)
+		objects := muslObjectStamps(input.Path, name)
 		if len(objects) == 0 {
 			commonInputs = append(commonInputs, path)
 		}
@@ -108,14 +108,14 @@ func changesMissedByMuslMake(in sysroot.Input) (missedFiles []string, err error)
 		}
 	}
 
-	foldersWithRemovals, err := removedFromMusl(in)
+	foldersWithRemovals, err := foldersWithRemovedSources(input)
 	return append(missedFiles, foldersWithRemovals...), err
 }
 
-func forOtherArch(in sysroot.Input, name string) bool {
+func isForOtherArch(input sysroot.Input, name string) bool {
 	match := muslArchFolder.FindStringSubmatch(name)
-	return match != nil && match[1] != "generic" && match[1] != in.Settings.Value("ARCH") &&
-		exists(filepath.Join(in.Source, "arch", match[1]))
+	return match != nil && match[1] != "generic" && match[1] != input.Settings.Value("ARCH") &&
+		exists(filepath.Join(input.Source, "arch", match[1]))
 }
 
 func muslObjectStamps(buildDir, source string) (objects []stamp) {
@@ -132,18 +132,18 @@ func muslObjectStamps(buildDir, source string) (objects []stamp) {
 	return objects
 }
 
-// removedFromMusl returns the folders from which a source file was removed after libc.so was linked.
-func removedFromMusl(in sysroot.Input) (folders []string, err error) {
-	obj := filepath.Join(in.Path, "obj")
+// foldersWithRemovedSources returns the folders from which a source file was removed after libc.so was linked.
+func foldersWithRemovedSources(input sysroot.Input) (folders []string, err error) {
+	obj := filepath.Join(input.Path, "obj")
 	if !exists(obj) {
 		return nil, nil
 	}
 
 	objects, err := stampFiles([]string{obj}, noCacheRoot)
 
-	libcStamp := stampOf(in.Path, "lib/libc.so")
+	libcStamp := stampOf(input.Path, "lib/libc.so")
 	for path := range objects {
-		stem, isObject := strings.CutSuffix(in.Source+strings.TrimPrefix(path, obj), ".lo")
+		stem, isObject := strings.CutSuffix(input.Source+strings.TrimPrefix(path, obj), ".lo")
 		if !isObject || exists(stem+".c") || exists(stem+".s") || exists(stem+".S") {
 			continue
 		}
@@ -162,42 +162,47 @@ func removedFromMusl(in sysroot.Input) (folders []string, err error) {
 
 // MuslFromBuildFolder copies the libraries and headers of an existing build to a DESTDIR, and returns the DESTDIR. It
 // does not run make install, because that may compile files.
-func (w Workspace) MuslFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
+func (w Workspace) MuslFromBuildFolder(ctx context.Context, input sysroot.Input) (string, error) {
 	if err := errors.Join(w.clearObjects(), os.Mkdir(w.destDir(), 0o755)); err != nil {
 		return "", err
 	}
 
 	return w.destDir(), w.runCommands(ctx, func(pathMapper) [][]string {
-		list := [][]string{{"cp", "-RL", "--no-preserve=mode", in.Path + "/lib", in.Source + "/include", w.destDir()}}
-		arch := in.Source + "/arch/"
-		for _, dir := range []string{arch + "generic", arch + in.Settings.Value("ARCH"), in.Path + "/obj/include"} {
-			list = append(list, []string{"cp", "-RL", "--no-preserve=mode", dir + "/bits", w.destDir() + "/include"})
+		commands := [][]string{
+			{"cp", "-RL", "--no-preserve=mode", input.Path + "/lib", input.Source + "/include", w.destDir()},
 		}
-		return list
+		arch := input.Source + "/arch/"
+		for _, dir := range []string{
+			arch + "generic", arch + input.Settings.Value("ARCH"), input.Path + "/obj/include",
+		} {
+			commands = append(commands,
+				[]string{"cp", "-RL", "--no-preserve=mode", dir + "/bits", w.destDir() + "/include"})
+		}
+		return commands
 	})
 }
 
-// MuslWithUserConfig builds in.Source with the config.mak of the build folder in.Path, and returns a DESTDIR.
-func (w Workspace) MuslWithUserConfig(ctx context.Context, in sysroot.Input) (string, error) {
-	config, err := os.ReadFile(filepath.Join(in.Path, "config.mak"))
+// MuslWithUserConfig builds input.Source with the config.mak of the build folder input.Path, and returns a DESTDIR.
+func (w Workspace) MuslWithUserConfig(ctx context.Context, input sysroot.Input) (string, error) {
+	config, err := os.ReadFile(filepath.Join(input.Path, "config.mak"))
 	if err != nil {
 		return "", err
 	}
 
-	if in.CopyOf != "" { // in.Source is abilab's copy of the user's tree, so use the copy's dynamic.list
+	if input.CopyOf != "" { // input.Source is abilab's copy of the user's tree, so use the copy's dynamic.list
 		config = regexp.MustCompile(`=\S*/dynamic\.list\b`).ReplaceAll(config, []byte("=./dynamic.list"))
 	}
 	// Paths that begin with ../ are relative to the user's build folder.
-	config = regexp.MustCompile(`([\s=,]|\s-[ILB])\.\./`).ReplaceAll(config, []byte("${1}"+in.Path+"/../"))
+	config = regexp.MustCompile(`([\s=,]|\s-[ILB])\.\./`).ReplaceAll(config, []byte("${1}"+input.Path+"/../"))
 
-	r := recipe{watchedDirs: []string{in.Source}, settings: string(config)}
+	r := recipe{watchedDirs: []string{input.Source}, settings: string(config)}
 	r.makeWouldMiss = func(c changes) bool {
-		return c.settingsChanged || w.libcMakeWouldMiss(target.Musl, in.Source, c)
+		return c.settingsChanged || w.libcMakeWouldMiss(target.Musl, input.Source, c)
 	}
 	r.run = func(changes) error {
-		err := w.linkEntries(in.Source)
-		if in.Path != in.CopyOf { // abilab's copy of a tree must not use files of the user's tree
-			err = errors.Join(err, w.linkEntries(in.Path))
+		err := w.linkEntries(input.Source)
+		if input.Path != input.CopyOf { // abilab's copy of a tree must not use files of the user's tree
+			err = errors.Join(err, w.linkEntries(input.Path))
 		}
 
 		err = errors.Join(err, w.write("config.mak", r.settings), w.write(muslRulesFile, w.muslRules()))
@@ -212,7 +217,7 @@ func (w Workspace) MuslWithUserConfig(ctx context.Context, in sysroot.Input) (st
 	if err := w.update(ctx, r); err != nil {
 		return "", err
 	}
-	return w.destDir(), w.checkSameCompiler(in)
+	return w.destDir(), w.checkSameCompiler(input)
 }
 
 // linkEntries symlinks dir's entries into the workspace, so that relative paths resolve as in dir. This is safe because
@@ -224,7 +229,7 @@ func (w Workspace) linkEntries(dir string) error {
 		if slices.Contains([]string{"obj", "lib", "config.mak", muslRulesFile, filepath.Base(w.destDir())}, name) {
 			continue
 		}
-		if linkErr := os.Symlink(filepath.Join(dir, name), w.objects(name)); !os.IsExist(linkErr) {
+		if linkErr := os.Symlink(filepath.Join(dir, name), w.objPath(name)); !os.IsExist(linkErr) {
 			err = errors.Join(err, linkErr)
 		}
 	}
@@ -232,16 +237,16 @@ func (w Workspace) linkEntries(dir string) error {
 }
 
 // checkSameCompiler fails if the user's build was made with make CC=..., which config.mak does not record.
-func (w Workspace) checkSameCompiler(in sysroot.Input) error {
-	if stampOf(in.Path, "config.mak").newerThan(stampOf(in.Path, "lib/libc.so")) {
+func (w Workspace) checkSameCompiler(input sysroot.Input) error {
+	if stampOf(input.Path, "config.mak").newerThan(stampOf(input.Path, "lib/libc.so")) {
 		return nil
 	}
 
-	originalCompiler := sysroot.CompilerOf(filepath.Join(in.Path, "lib/libc.so"))
-	rebuildCompiler := sysroot.CompilerOf(w.objects("lib/libc.so"))
+	originalCompiler := sysroot.CompilerOf(filepath.Join(input.Path, "lib/libc.so"))
+	rebuildCompiler := sysroot.CompilerOf(w.objPath("lib/libc.so"))
 	if originalCompiler != "" && rebuildCompiler != "" && originalCompiler != rebuildCompiler {
 		return fmt.Errorf("the build in %s is older than its source, and was made by %q where config.mak gives %q: "+
-			"run make clean and make there, or give CC to configure", in.Path, originalCompiler, rebuildCompiler)
+			"run make clean and make there, or give CC to configure", input.Path, originalCompiler, rebuildCompiler)
 	}
 	return nil
 }

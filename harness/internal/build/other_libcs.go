@@ -26,7 +26,7 @@ var includeOptions = []string{"-I", "-isystem", "-idirafter", "-iquote"}
 // options that add one of the host's system folders, because the libc under test replaces those folders. It returns an
 // error for any other argument that names the headers or libraries of another libc, unless -nostdinc or -nostdlib shows
 // that this is intended.
-func (t Toolchain) WithoutOtherLibcs(args []string) (kept []string, err error) {
+func (t Toolchain) WithoutOtherLibcs(args []string) (keptArgs []string, err error) {
 	for len(args) > 0 {
 		option, path, length := splitPathOption(args)
 		words := args[:length]
@@ -39,13 +39,13 @@ func (t Toolchain) WithoutOtherLibcs(args []string) (kept []string, err error) {
 		case path == "" || realPath == "" || t.isInLibcUnderTest(realPath):
 		case option != "" && hostSystemDir.MatchString(realPath):
 			continue
-		case containsLibcFiles(option, realPath) && !isFreestanding(option, slices.Concat(kept, args)):
+		case containsLibcFiles(option, realPath) && !isFreestanding(option, slices.Concat(keptArgs, args)):
 			return nil, fmt.Errorf("%s belongs to another libc than the %s under test: leave it out, or use --libc",
 				strings.Join(words, " "), t.Libc.Name)
 		}
-		kept = append(kept, words...)
+		keptArgs = append(keptArgs, words...)
 	}
-	return kept, nil
+	return keptArgs, nil
 }
 
 // splitPathOption reads the first option of args. It returns the path that the option names, if any, and the number of

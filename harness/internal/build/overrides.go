@@ -39,12 +39,12 @@ func (w Workspace) libcMakeWouldMiss(libc target.Libc, source string, c changes)
 		return false
 	}
 
-	search, err := w.lastLibcFileSearch(libc, source, sysdeps)
+	searched, err := w.searchedByLastLibcBuild(libc, source, sysdeps)
 	return err != nil || slices.ContainsFunc(paths, func(path string) bool {
 		name, inTree := strings.CutPrefix(path, source+"/")
 		// configure lists the sysdeps folders that glibc's build searches, so it must run again for a new one.
 		inNewSysdeps := strings.HasPrefix(name, "sysdeps/") && isNewFolder(filepath.Dir(path), c)
-		return !inTree || inNewSysdeps || search.wouldBeFound(name)
+		return !inTree || inNewSysdeps || searched.wouldBeFound(name)
 	})
 }
 
@@ -56,8 +56,8 @@ func isNewFolder(dir string, c changes) bool {
 	})
 }
 
-// fileSearch describes what the last build of a libc may have looked for, and where.
-type fileSearch struct {
+// searchedFiles describes what the last build of a libc may have looked for, and where.
+type searchedFiles struct {
 	// names has each path that the build read, wrote or installed, without its extension. It also has the suffixes of
 	// each path: a/b/c.h gives a/b/c, b/c and c.
 	names   map[string]bool
@@ -66,8 +66,8 @@ type fileSearch struct {
 	archFolder string
 }
 
-func (w Workspace) lastLibcFileSearch(libc target.Libc, source string, sysdeps []string) (fileSearch, error) {
-	s := fileSearch{
+func (w Workspace) searchedByLastLibcBuild(libc target.Libc, source string, sysdeps []string) (searchedFiles, error) {
+	s := searchedFiles{
 		names: map[string]bool{}, folders: map[string]bool{".": true, "include": true, "arch/generic": true},
 	}
 	if libc == target.Musl {
@@ -78,17 +78,17 @@ func (w Workspace) lastLibcFileSearch(libc target.Libc, source string, sysdeps [
 	}
 
 	// Use the paths as they were recorded, because a removed file is no longer in the tree.
-	read, err := w.libcDependencies(libc, source)
+	dependencies, err := w.libcDependencies(libc, source)
 	if err != nil {
 		return s, err
 	}
-	for path := range read.paths {
-		name := read.nameInTree(path)
+	for path := range dependencies.paths {
+		name := dependencies.nameInTree(path)
 		s.folders[filepath.Dir(name)] = true
 		s.addName(name)
 	}
 
-	return s, eachFile(w.objects(), func(name string) error {
+	return s, eachFile(w.objPath(), func(name string) error {
 		s.addName(name)
 		return nil
 	})
@@ -96,7 +96,7 @@ func (w Workspace) lastLibcFileSearch(libc target.Libc, source string, sysdeps [
 
 func withoutExtension(name string) string { return strings.TrimSuffix(name, filepath.Ext(name)) }
 
-func (s fileSearch) addName(path string) {
+func (s searchedFiles) addName(path string) {
 	for tail, more := withoutExtension(path), true; more; _, tail, more = strings.Cut(tail, "/") {
 		s.names[tail] = true
 	}
@@ -104,7 +104,7 @@ func (s fileSearch) addName(path string) {
 
 // wouldBeFound reports whether the build could find a file: the file is below a searched folder, and its path from that
 // folder is in names.
-func (s fileSearch) wouldBeFound(name string) bool {
+func (s searchedFiles) wouldBeFound(name string) bool {
 	for folder := filepath.Dir(name); ; folder = filepath.Dir(folder) {
 		isSearched := s.folders[folder] || filepath.Base(folder) == s.archFolder
 		if isSearched && s.names[withoutExtension(strings.TrimPrefix(name, folder+"/"))] {

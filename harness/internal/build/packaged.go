@@ -45,7 +45,7 @@ func (c Compiler) PackagedKernel(
 		return errors.Join(
 			keepOnly(source, "Makefile", "arch", "include", "scripts"),
 			keepOnly(filepath.Join(source, "arch"), arch.Info().Kbuild),
-			keepOnly(w.objects(), ".config", "Makefile", "Module.symvers", "arch", "include", "modules.builtin",
+			keepOnly(w.objPath(), ".config", "Makefile", "Module.symvers", "arch", "include", "modules.builtin",
 				"modules.order", "scripts", "vmlinux"),
 			keepOnly(dir, "source", "objects"))
 	})
@@ -53,7 +53,7 @@ func (c Compiler) PackagedKernel(
 		return nil, err
 	}
 
-	k, err := kernel.Built(Workspace{Dir: dir}.objects(), filepath.Join(dir, "source"))
+	k, err := kernel.Built(Workspace{Dir: dir}.objPath(), filepath.Join(dir, "source"))
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (c Compiler) PackagedKernel(
 
 func (w Workspace) unpack(ctx context.Context, tarball Tarball, destDir string) error {
 	defer w.Progress.Begin("unpacking the source of "+w.Label, 1).End()
-	if err := errors.Join(os.Mkdir(destDir, 0o755), os.Mkdir(w.objects(), 0o755)); err != nil {
+	if err := errors.Join(os.Mkdir(destDir, 0o755), os.Mkdir(w.objPath(), 0o755)); err != nil {
 		return err
 	}
 	return w.runCommands(ctx, func(toolboxPath pathMapper) [][]string {

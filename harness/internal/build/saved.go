@@ -11,8 +11,9 @@ import (
 
 const savedFlagsFile = "flags.json"
 
-// SaveKernel copies a kernel from the workspace to dir, with its modules and the files that a linux-headers package
-// would contain. Drivers can then be built for this kernel even after the workspace and the source have changed.
+// SaveKernel copies a kernel from the workspace (the folder that it was built in) to dir, with its modules and the
+// files that a linux-headers package would contain. Drivers can then be built for this kernel even after the workspace
+// and the source have changed.
 func (w Workspace) SaveKernel(k *kernel.Kernel, source, dir string) error {
 	arch := "arch/" + k.Arch.Info().Kbuild
 	neededForModules := []string{
@@ -30,7 +31,7 @@ func (w Workspace) SaveKernel(k *kernel.Kernel, source, dir string) error {
 	for _, module := range w.modulePathsWithoutExtension() {
 		buildOutputs = append(buildOutputs, module+".ko")
 	}
-	if err := copyMatches(w.objects(), dir+"/objects", buildOutputs); err != nil {
+	if err := copyMatches(w.objPath(), dir+"/objects", buildOutputs); err != nil {
 		return err
 	}
 

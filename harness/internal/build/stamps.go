@@ -23,8 +23,8 @@ type stamp struct {
 }
 
 func stampFrom(info fs.FileInfo) stamp {
-	changed := info.Sys().(*syscall.Stat_t).Ctim
-	return stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: changed.Nano()}
+	ctime := info.Sys().(*syscall.Stat_t).Ctim
+	return stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: ctime.Nano()}
 }
 
 // stampOf returns a file's stamp, following symlinks. A missing file has the zero stamp, which is older than any other.
@@ -58,17 +58,17 @@ func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 			return err
 		}
 
-		skipped := ignoredFile.MatchString(entry.Name()) && !slices.Contains(roots, path) || path == cacheRoot
-		if skipped && entry.IsDir() {
+		skip := ignoredFile.MatchString(entry.Name()) && !slices.Contains(roots, path) || path == cacheRoot
+		if skip && entry.IsDir() {
 			return fs.SkipDir
-		} else if skipped || entry.IsDir() {
+		} else if skip || entry.IsDir() {
 			return nil
 		}
 
 		var linkTarget string
 		if entry.Type()&fs.ModeSymlink != 0 {
-			holdsTarget := func(root string) bool { return hostpath.Within(linkTarget, root) }
-			if linkTarget, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, holdsTarget) {
+			hasTarget := func(root string) bool { return hostpath.Within(linkTarget, root) }
+			if linkTarget, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, hasTarget) {
 				roots = append(roots, linkTarget)
 			}
 		}

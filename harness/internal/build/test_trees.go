@@ -23,7 +23,7 @@ type TestSource struct {
 // up to date.
 func uniqueSettings() string { return fmt.Sprint(time.Now().UnixNano()) }
 
-// makeEach makes the goals that do not exist. It returns an error for each goal that it could not make.
+// makeEach runs make for the goals whose files do not exist. It returns an error for each goal that it could not make.
 // makeArgs returns the command, without the goals.
 func (w Workspace) makeEach(
 	ctx context.Context, goals []string, makeArgs func(pathMapper) []string,
@@ -88,7 +88,7 @@ func (w Workspace) makeVariables(
 	return values, err
 }
 
-// intermediateSuffixes are those of the files that only the build needs.
+// intermediateSuffixes are the extensions of the files that only the build needs.
 var intermediateSuffixes = []string{".o", ".os", ".oS", ".a", ".d", ".dt", ".out", ".test-result"}
 
 // hardLinkOutputs hard-links what was built into a temporary folder, so that another run can use the workspace while
@@ -98,7 +98,7 @@ func (w Workspace) hardLinkOutputs() (dir string, err error) {
 		return "", err
 	}
 
-	return dir, fs.WalkDir(os.DirFS(w.objects()), ".", func(name string, entry fs.DirEntry, err error) error {
+	return dir, fs.WalkDir(os.DirFS(w.objPath()), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
@@ -109,7 +109,7 @@ func (w Workspace) hardLinkOutputs() (dir string, err error) {
 		}
 
 		// Resolve a symlink, because its target may be a path in the toolbox or outside the folder.
-		file, err := filepath.EvalSymlinks(w.objects(name))
+		file, err := filepath.EvalSymlinks(w.objPath(name))
 		if info, statErr := os.Stat(file); err != nil || statErr != nil || info.IsDir() {
 			return nil //nolint:nilerr // skip a dangling symlink; a test that needs it will fail
 		}

@@ -21,7 +21,7 @@ type Toolchain struct {
 	ABI            target.ABI
 	Compiler       Compiler
 	Libc           sysroot.Libc
-	CustomCompiler *CustomCompiler // set if a system file describes the libc
+	CustomCompiler *CustomCompiler // set if a --system file describes the libc
 	// Packages, if set, is the root of Debian packages whose headers and libraries a user's programs can use.
 	Packages Headers
 	// CachesInspections makes Inspect keep its results in the cache.
@@ -46,7 +46,7 @@ func (t Toolchain) FileName(stem string, kind Kind) string {
 // Kind is the type of file that a build produces.
 type Kind int
 
-// The kinds of output. A program that includes probe.h is linked with the probe runtime.
+// The kinds of output. A program that includes probe.h is linked with the probe runtime, which implements that header.
 const (
 	Program Kind = iota
 	StaticProgram
@@ -61,7 +61,7 @@ func (k Kind) IsStatic() bool { return k == StaticProgram || k == StaticPIE }
 // Headers is a folder in the cache with additional headers, and a hash of its content.
 type Headers struct{ Dir, Key string }
 
-// Spec describes how to build one source file.
+// Spec describes how to build one source file, which is at the path Source in Fixtures.
 type Spec struct {
 	Fixtures fs.FS
 	Source   string
@@ -84,7 +84,7 @@ type Spec struct {
 	inPlace bool // compile in the user's working folder
 }
 
-// quotedIncludeFlags let #include "..." find probe.h, and fixtures by their paths from the top fixture folder.
+// quotedIncludeFlags let #include "..." find probe.h, and other files by their paths from the top of s.Fixtures.
 func (s Spec) quotedIncludeFlags() []string {
 	if s.inPlace {
 		return nil
@@ -101,7 +101,7 @@ func (s Spec) mayLinkStatically() bool {
 
 // Build compiles and links one source file, unless the cache has the result.
 func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
-	text, err := readSources(spec.Fixtures, spec.Source)
+	files, err := readSources(spec.Fixtures, spec.Source)
 	if err != nil {
 		return Artifact{}, err
 	}
@@ -111,25 +111,25 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 	}
 
 	root := hostDir(spec.Fixtures)
-	withAllFiles := func() (Artifact, error) { return t.buildWithAllFiles(ctx, spec, text[probeHeader]) }
+	withAllFiles := func() (Artifact, error) { return t.buildWithAllFiles(ctx, spec, files[probeHeader]) }
 	switch {
-	case !text.hasAllInputs(spec.Fixtures, spec.Flags) || spec.readsOtherFiles():
+	case !files.hasAllInputs(spec.Fixtures, spec.Flags) || spec.readsOtherFiles():
 		return withAllFiles()
 	case root == "":
-		return t.compile(ctx, spec, text, "")
+		return t.compile(ctx, spec, files, "")
 	case spec.CompilerDefaults:
-		text = text.withOriginalPaths(root)
+		files = files.withOriginalPaths(root)
 	}
-	return retryInPlace(func() (Artifact, error) { return t.compile(ctx, spec, text, "") }, withAllFiles)
+	return retryWithOriginals(func() (Artifact, error) { return t.compile(ctx, spec, files, "") }, withAllFiles)
 }
 
-// buildWithAllFiles compiles host files in place, and embedded ones from a copy of all the fixtures.
+// buildWithAllFiles compiles host files in place, and embedded ones from a copy of all of spec.Fixtures.
 func (t Toolchain) buildWithAllFiles(
 	ctx context.Context, spec Spec, probeHeaderText []byte,
 ) (artifact Artifact, err error) {
-	text, root := sources{}, hostDir(spec.Fixtures)
+	files, root := sources{}, hostDir(spec.Fixtures)
 	if root == "" {
-		text, err = readAll(spec.Fixtures, isGitDir)
+		files, err = readAll(spec.Fixtures, isGitDir)
 	} else {
 		root, err = hostpath.Real(root)
 	}
@@ -138,10 +138,10 @@ func (t Toolchain) buildWithAllFiles(
 	}
 
 	if probeHeaderText != nil {
-		text[probeHeader] = probeHeaderText
+		files[probeHeader] = probeHeaderText
 	}
 
-	artifact, err = t.compile(ctx, spec, text, root)
+	artifact, err = t.compile(ctx, spec, files, root)
 
 	// If probe.h is included through a macro, only the compiler's error shows that it is needed.
 	compileErr, ok := errors.AsType[*CompileError](err)
@@ -153,10 +153,10 @@ func (t Toolchain) buildWithAllFiles(
 	return artifact, err
 }
 
-// compile builds from copies of the files in text. If root is set, the source and the files that it includes are read
+// compile builds from copies of the given files. If root is set, the source and the files that it includes are read
 // from that host folder instead.
-func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root string) (Artifact, error) {
-	runtime, err := t.runtimeFor(ctx, spec, text)
+func (t Toolchain) compile(ctx context.Context, spec Spec, files sources, root string) (Artifact, error) {
+	runtime, err := t.runtimeFor(ctx, spec, files)
 	if err != nil {
 		return Artifact{}, err
 	}
@@ -178,7 +178,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		inputs = append(inputs, headers.Key)
 	}
 
-	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, cacheLinkError: spec.LinkMayFail}
+	s := step{name: spec.Name, sources: files, outputs: spec.Name, inputs: inputs, cacheLinkError: spec.LinkMayFail}
 	if root != "" {
 		source := filepath.Join(root, spec.Source)
 		hostPaths := append(spec.otherHostPaths(), root, filepath.Dir(source), source)
@@ -192,18 +192,18 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		}
 	}
 
-	s.command = func(toolboxPath pathMapper, work string) []string {
-		// Write the output beside the source. In the top fixture folder, the output could have the same name as a
+	s.command = func(toolboxPath pathMapper, workDir string) []string {
+		// Write the output beside the source. At the top of spec.Fixtures, the output could have the same name as a
 		// subfolder, such as errno/.
 		outputArgs := []string{"-o", path.Join(path.Dir(spec.Source), spec.Name)}
 		if root != "" {
-			outputArgs = []string{"-iquote", toolboxPath(work), "-o", toolboxPath(filepath.Join(work, spec.Name))}
+			outputArgs = []string{"-iquote", toolboxPath(workDir), "-o", toolboxPath(filepath.Join(workDir, spec.Name))}
 		}
 		if t.CustomCompiler != nil {
 			return append(t.CustomCompiler.args(spec, linkInputs, toolboxPath), outputArgs...)
 		}
 		spec := spec
-		spec.Flags = slices.Concat(lineTablesOfProgram(spec, toolboxPath(work)), spec.Flags)
+		spec.Flags = slices.Concat(lineTablesOfProgram(spec, toolboxPath(workDir)), spec.Flags)
 		return slices.Concat(t.compileArgs(spec, toolboxPath), t.linkArgs(spec, linkInputs, toolboxPath), outputArgs)
 	}
 	s.checkOutput = func(output string, toolboxPath pathMapper) (_ string, err error) {
@@ -222,10 +222,10 @@ func (t Toolchain) compileArgs(spec Spec, toolboxPath pathMapper) []string {
 	args := slices.Concat([]string{t.Compiler.Command}, t.abiFlags(),
 		[]string{"-O2", "-pipe", "-pthread"}, spec.quotedIncludeFlags())
 	if !spec.CompilerDefaults {
-		args = slices.Concat(args, warnings, []string{"-std=gnu11", "-D_GNU_SOURCE"})
+		args = slices.Concat(args, warningFlags, []string{"-std=gnu11", "-D_GNU_SOURCE"})
 	}
 	if !spec.CompilerDefaults && t.Compiler.IsClang() {
-		args = append(args, keepAllocations...)
+		args = append(args, noBuiltinAllocatorFlags...)
 	}
 
 	args = append(args, t.muslFlags()...)

@@ -22,14 +22,14 @@ func (w Workspace) copyTree(tree string, c changes) error {
 		for _, path := range c.all() {
 			copier.changedPaths[path] = true
 			if name, inTree := strings.CutPrefix(path, tree+"/"); inTree && !exists(path) {
-				if err := os.RemoveAll(w.objects(name)); err != nil {
+				if err := os.RemoveAll(w.objPath(name)); err != nil {
 					return err
 				}
 			}
 		}
 	}
 
-	if err := copier.copy(tree, w.objects(), nil); err != nil {
+	if err := copier.copy(tree, w.objPath(), nil); err != nil {
 		return err
 	}
 
@@ -40,7 +40,7 @@ func (w Workspace) copyTree(tree string, c changes) error {
 		return err
 	}
 
-	destPath := w.objects(".config")
+	destPath := w.objPath(".config")
 	return errors.Join(os.RemoveAll(destPath), os.WriteFile(destPath, config, 0o644))
 }
 
@@ -59,10 +59,10 @@ func (c treeCopier) copy(srcDir, destDir string, followedLinks []string) error {
 		}
 
 		destPath := destDir + strings.TrimPrefix(path, srcDir)
-		switch skipped := path != srcDir && ignoredFile.MatchString(entry.Name()) || path == c.cacheRoot; {
-		case skipped && entry.IsDir():
+		switch skip := path != srcDir && ignoredFile.MatchString(entry.Name()) || path == c.cacheRoot; {
+		case skip && entry.IsDir():
 			return fs.SkipDir
-		case skipped:
+		case skip:
 			return nil
 		case entry.IsDir():
 			return os.MkdirAll(destPath, 0o755)

@@ -63,36 +63,37 @@ func (w Workspace) KernelWithUserConfig(
 	return k, w.recoveredFlags(), err
 }
 
-// GlibcWithUserConfig builds in.Source with the configure arguments of the build folder in.Path, and returns a DESTDIR.
-func (w Workspace) GlibcWithUserConfig(ctx context.Context, in sysroot.Input) (string, error) {
+// GlibcWithUserConfig builds input.Source with the configure arguments of the build folder input.Path, and returns a
+// DESTDIR.
+func (w Workspace) GlibcWithUserConfig(ctx context.Context, input sysroot.Input) (string, error) {
 	// config.status prints the arguments quoted for a shell. If CFLAGS is given twice, configure uses the last value,
 	// which is the one with the flags for line tables.
-	const configure = `source=$1 flags=$2; arguments=$(sh "$0/config.status" --config); eval "set -- $arguments"
+	const configureScript = `source=$1 flags=$2; arguments=$(sh "$0/config.status" --config); eval "set -- $arguments"
 exec sh "$source/configure" "$@" "$flags"`
-	cflags := w.Compiler.withLineTables(Flags{"CFLAGS=" + in.Settings.Value("CFLAGS")}, "CFLAGS")[0]
+	cflags := w.Compiler.withLineTables(Flags{"CFLAGS=" + input.Settings.Value("CFLAGS")}, "CFLAGS")[0]
 
-	r := recipe{watchedDirs: []string{in.Source}, settings: ConfigurationKey(in.Path)}
+	r := recipe{watchedDirs: []string{input.Source}, settings: ConfigurationKey(input.Path)}
 	r.makeWouldMiss = func(c changes) bool {
-		return c.settingsChanged || w.libcMakeWouldMiss(target.Glibc, in.Source, c)
+		return c.settingsChanged || w.libcMakeWouldMiss(target.Glibc, input.Source, c)
 	}
 	r.run = func(c changes) error {
-		if err := w.dropSubdirObjects(in.Source, c); err != nil {
+		if err := w.dropSubdirObjects(input.Source, c); err != nil {
 			return err
 		}
 
-		if !exists(w.objects("Makefile")) {
-			if err := w.write("configparms", textfile.ReadOrEmpty(in.Path+"/configparms")); err != nil {
+		if !exists(w.objPath("Makefile")) {
+			if err := w.write("configparms", textfile.ReadOrEmpty(input.Path+"/configparms")); err != nil {
 				return err
 			}
 
 			err := w.runCommands(ctx, func(pathMapper) [][]string {
-				return [][]string{{"sh", "-ec", configure, in.Path, in.Source, cflags}}
+				return [][]string{{"sh", "-ec", configureScript, input.Path, input.Source, cflags}}
 			})
 			if err != nil {
 				return err
 			}
 		}
-		return w.makeGlibc(ctx, in.Source, c)
+		return w.makeGlibc(ctx, input.Source, c)
 	}
 	return w.destDir(), w.update(ctx, r)
 }

@@ -51,8 +51,8 @@ func (t Toolchain) applyUserFlags(spec *Spec) (err error) {
 	return err
 }
 
-// PackageFlags let the compiler and the linker find the files of the additional Debian packages in t.Packages, after
-// those of the libc.
+// PackageFlags returns flags that let the compiler and the linker find the files of the additional Debian packages in
+// t.Packages, after those of the libc.
 func (t Toolchain) PackageFlags(toolboxPath pathMapper) (flags []string) {
 	if t.Packages.Dir == "" {
 		return nil

@@ -30,9 +30,9 @@ func bytesOf[T pointerFree](array []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(array))), len(array)*int(unsafe.Sizeof(element)))
 }
 
-func writeArrays[H header](path string, head H, arrays ...[]byte) error {
+func writeArrays[H header](path string, fileHeader H, arrays ...[]byte) error {
 	var encoded bytes.Buffer
-	if err := gob.NewEncoder(&encoded).Encode(head); err != nil {
+	if err := gob.NewEncoder(&encoded).Encode(fileHeader); err != nil {
 		return err
 	}
 
@@ -42,13 +42,13 @@ func writeArrays[H header](path string, head H, arrays ...[]byte) error {
 	}
 
 	// Flush returns the error of any write.
-	out := bufio.NewWriterSize(file, 1<<18)
+	writer := bufio.NewWriterSize(file, 1<<18)
 	for _, array := range append([][]byte{encoded.Bytes()}, arrays...) {
-		_, _ = out.Write(byteOrder.AppendUint64(nil, uint64(len(array))))
-		_, _ = out.Write(array)
-		_, _ = out.Write(make([]byte, paddingAfter(len(array))))
+		_, _ = writer.Write(byteOrder.AppendUint64(nil, uint64(len(array))))
+		_, _ = writer.Write(array)
+		_, _ = writer.Write(make([]byte, paddingAfter(len(array))))
 	}
-	return errors.Join(out.Flush(), file.Close())
+	return errors.Join(writer.Flush(), file.Close())
 }
 
 func paddingAfter(length int) int { return -length & (arrayAlignment - 1) }
@@ -74,10 +74,10 @@ type arrayReader struct {
 	err  error
 }
 
-func readArrays[H header](content []byte, head *H) *arrayReader {
+func readArrays[H header](content []byte, fileHeader *H) *arrayReader {
 	r := &arrayReader{rest: content}
 	if encoded := nextArray[byte](r); r.err == nil {
-		r.err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(head)
+		r.err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(fileHeader)
 	}
 	return r
 }

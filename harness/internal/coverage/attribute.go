@@ -8,21 +8,22 @@ import (
 	"slices"
 )
 
-// lineChecks has the checks that reached one source line, as bitmaps.
+// lineChecks has the checks (abilab's tests) that reached one source line, as bitmaps.
 type lineChecks struct {
 	executed   big.Int
 	statements []*statementChecks
 }
 
 // statementChecks has the checks that reached one statement of a line, as bitmaps. The checks in hit reached the
-// statement's address. Those in confirmed certainly reached the statement itself; see Line.Hit.
+// statement's address. Other paths may share that address, so confirmed has those that certainly reached the statement
+// itself.
 type statementChecks struct {
 	column         uint16
 	confirmed, hit big.Int
 }
 
 func (c *lineChecks) statementAt(column uint16) *statementChecks {
-	i := slices.IndexFunc(c.statements, func(m *statementChecks) bool { return m.column == column })
+	i := slices.IndexFunc(c.statements, func(s *statementChecks) bool { return s.column == column })
 	if i < 0 {
 		i, c.statements = len(c.statements), append(c.statements, &statementChecks{column: column})
 	}
@@ -53,33 +54,33 @@ type location struct {
 
 // attributeToLines records, for each source line, the checks that executed its instructions in one trace.
 func attributeToLines(executions iter.Seq[execution]) {
-	// The QEMU plugin records two cases as jumps, although execution simply continues: the return from a call, and the
-	// step into a page that is not adjacent in physical memory. Find those cases first, and treat them as falling
-	// through.
-	continued := map[location]*big.Int{}
+	// The QEMU plugin that traces the guest records two cases as jumps, although execution simply continues: the return
+	// from a call, and the step into a page that is not adjacent in physical memory. Find those cases first, and treat
+	// them as falling through.
+	checksContinuingAt := map[location]*big.Int{}
 	for e := range executions {
 		if next := (location{e.binary, e.address + e.length()}); e.continuesAfterEnd() {
-			if continued[next] == nil {
-				continued[next] = new(big.Int)
+			if checksContinuingAt[next] == nil {
+				checksContinuingAt[next] = new(big.Int)
 			}
-			continued[next].Or(continued[next], e.checks)
+			checksContinuingAt[next].Or(checksContinuingAt[next], e.checks)
 		}
 	}
 
 	var scratch big.Int
 	for e := range executions {
-		withoutJump := scratch.SetInt64(0)
+		fallThroughChecks := scratch.SetInt64(0)
 		if e.fellThrough {
-			withoutJump = e.checks
-		} else if checks := continued[location{e.binary, e.address}]; checks != nil {
-			withoutJump.And(checks, e.checks)
+			fallThroughChecks = e.checks
+		} else if checks := checksContinuingAt[location{e.binary, e.address}]; checks != nil {
+			fallThroughChecks.And(checks, e.checks)
 		}
-		e.addToLines(withoutJump)
+		e.addToLines(fallThroughChecks)
 	}
 }
 
 // continuesAfterEnd reports whether the instructions end with a call or at the end of a page. Execution then continues
-// at the next address, although the plugin records a jump.
+// at the next address, although the QEMU plugin records a jump.
 func (e execution) continuesAfterEnd() bool {
 	length, sizes := e.length(), e.sizes
 	_, code := e.binary.splitAt(e.address)
@@ -92,9 +93,9 @@ func (e execution) continuesAfterEnd() bool {
 	return instructionSetOf(e.binary.machine, isThumb).isCall(lastInstruction) || length >= uint64(len(e.memory))
 }
 
-// addToLines updates each source line that has a row of the line table within the executed instructions. withoutJump
-// has the checks that fell through to the first instruction, and did not jump to it.
-func (e execution) addToLines(withoutJump *big.Int) {
+// addToLines updates each source line that has a row of the line table within the executed instructions.
+// fallThroughChecks has the checks that fell through to the first instruction, and did not jump to it.
+func (e execution) addToLines(fallThroughChecks *big.Int) {
 	table, end := e.binary.table, e.address+e.length()
 	first, startsAtRow := slices.BinarySearch(table.RowAddresses, e.address)
 	if !startsAtRow && first > 0 {
@@ -110,22 +111,22 @@ func (e execution) addToLines(withoutJump *big.Int) {
 		if e.binary.reached[line] == nil {
 			e.binary.reached[line] = &lineChecks{}
 		}
-		reached := e.binary.reached[line]
+		lineRecord := e.binary.reached[line]
 		if table.RowAddresses[i+1] > address {
-			reached.executed.Or(&reached.executed, e.checks)
+			lineRecord.executed.Or(&lineRecord.executed, e.checks)
 		}
 		if kind == notStmt || address < e.address {
 			continue
 		}
 
-		checks := reached.statementAt(table.RowColumns[i])
-		checks.hit.Or(&checks.hit, e.checks)
+		statement := lineRecord.statementAt(table.RowColumns[i])
+		statement.hit.Or(&statement.hit, e.checks)
 		switch {
 		case kind == stmtProvesNothing || table.Lines[line].Assembly && e.wasPatched(address):
 		case kind == stmtAfterLabel || address > e.address:
-			checks.confirmed.Or(&checks.confirmed, e.checks)
+			statement.confirmed.Or(&statement.confirmed, e.checks)
 		default:
-			checks.confirmed.Or(&checks.confirmed, withoutJump)
+			statement.confirmed.Or(&statement.confirmed, fallThroughChecks)
 		}
 	}
 }

@@ -16,7 +16,7 @@ type binaryFile struct {
 	sections []section // sorted by address
 	table    *lineTable
 
-	// reached has the checks that reached each of table.Lines, or nil for none.
+	// reached has the checks (abilab's tests) that reached each of table.Lines, or nil for none.
 	reached []*lineChecks
 }
 
@@ -26,8 +26,8 @@ type section struct {
 	code    []byte
 }
 
-// sectionSpacing is the distance between the addresses that addressOf assigns to a module's sections. In the file,
-// they all have the address 0.
+// sectionSpacing is the distance between the addresses that addressOf assigns to a kernel module's sections. In the
+// file, they all have the address 0.
 const sectionSpacing = 1 << 22
 
 func addressOf(file *elf.File, index elf.SectionIndex) uint64 {
@@ -39,7 +39,7 @@ func addressOf(file *elf.File, index elf.SectionIndex) uint64 {
 
 func codeSections(file *elf.File) (indexes []elf.SectionIndex) {
 	for i, s := range file.Sections {
-		// A module's init code runs only while the agent loads it, and is then freed.
+		// A kernel module's init code runs only while the guest's init process loads it, and is then freed.
 		isModuleInit := file.Type == elf.ET_REL && strings.HasPrefix(s.Name, ".init")
 		if s.Flags&elf.SHF_EXECINSTR != 0 && s.Size > 0 && !isModuleInit {
 			indexes = append(indexes, elf.SectionIndex(i))

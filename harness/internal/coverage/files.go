@@ -66,8 +66,8 @@ func (p filePart) lineRange() (start, end int) {
 func (p filePart) addTo(lines map[int]Line, checkIDs func(*big.Int) []string) {
 	table := p.binary.table
 	start, end := p.lineRange()
-	nextStmt, _ := slices.BinarySearchFunc(table.Statements, start, func(m stmtPosition, line int) int {
-		return int(m.Line) - line
+	nextStmt, _ := slices.BinarySearchFunc(table.Statements, start, func(s stmtPosition, line int) int {
+		return int(s.Line) - line
 	})
 
 	for i := start; i < end; i++ {
@@ -77,20 +77,20 @@ func (p filePart) addTo(lines map[int]Line, checkIDs func(*big.Int) []string) {
 			line.Statements = append(line.Statements, Statement{Column: int(table.Statements[nextStmt].Column)})
 		}
 
-		p.binary.reached[i].fill(&line, checkIDs)
+		p.binary.reached[i].copyTo(&line, checkIDs)
 		lines[int(source.Number)] = lines[int(source.Number)].union(line)
 	}
 }
 
 // reachedFile reports whether a check executed any code of a source file.
 func (m *meter) reachedFile(name string) bool {
-	executed := func(c *lineChecks) bool { return c != nil && c.executed.Sign() != 0 }
+	ran := func(c *lineChecks) bool { return c != nil && c.executed.Sign() != 0 }
 	for _, b := range m.binaries {
 		for i, file := range b.table.Files {
 			if !strings.HasSuffix("/"+file, "/"+name) {
 				continue
 			}
-			if start, end := (filePart{b, int32(i)}).lineRange(); slices.ContainsFunc(b.reached[start:end], executed) {
+			if start, end := (filePart{b, int32(i)}).lineRange(); slices.ContainsFunc(b.reached[start:end], ran) {
 				return true
 			}
 		}
@@ -100,8 +100,8 @@ func (m *meter) reachedFile(name string) bool {
 
 // statementAt returns the entry for the statement that begins at a column, and inserts one if there is none.
 func statementAt(statements *[]Statement, column int) *Statement {
-	i, ok := slices.BinarySearchFunc(*statements, column, func(m Statement, column int) int {
-		return cmp.Compare(m.Column, column)
+	i, ok := slices.BinarySearchFunc(*statements, column, func(s Statement, column int) int {
+		return cmp.Compare(s.Column, column)
 	})
 	if !ok {
 		*statements = slices.Insert(*statements, i, Statement{Column: column})
@@ -109,15 +109,16 @@ func statementAt(statements *[]Statement, column int) *Statement {
 	return &(*statements)[i]
 }
 
-func (c *lineChecks) fill(line *Line, checkIDs func(*big.Int) []string) {
+// copyTo stores the checks in line, as lists of ids.
+func (c *lineChecks) copyTo(line *Line, checkIDs func(*big.Int) []string) {
 	if c == nil {
 		return
 	}
 
 	line.Executed = checkIDs(&c.executed)
-	for _, reached := range c.statements {
-		statement := statementAt(&line.Statements, int(reached.column))
-		statement.Confirmed, statement.Hit = checkIDs(&reached.confirmed), checkIDs(&reached.hit)
+	for _, checks := range c.statements {
+		statement := statementAt(&line.Statements, int(checks.column))
+		statement.Confirmed, statement.Hit = checkIDs(&checks.confirmed), checkIDs(&checks.hit)
 		line.Confirmed, line.Hit = union(line.Confirmed, statement.Confirmed), union(line.Hit, statement.Hit)
 	}
 }
@@ -188,12 +189,12 @@ func (m *meter) bitmapToIDs() func(*big.Int) []string {
 // does. The root "." contains every relative path that does not begin with "../".
 func relativeToLongestRoot(roots []string, file string) (shortest string) {
 	for _, root := range roots {
-		below, ok := strings.CutPrefix(file, root+"/")
+		relative, ok := strings.CutPrefix(file, root+"/")
 		if root == "." {
 			ok = !path.IsAbs(file) && !strings.HasPrefix(file, "../")
 		}
-		if ok && (shortest == "" || len(below) < len(shortest)) {
-			shortest = below
+		if ok && (shortest == "" || len(relative) < len(shortest)) {
+			shortest = relative
 		}
 	}
 	return shortest

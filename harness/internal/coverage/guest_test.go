@@ -27,20 +27,20 @@ func recordTrace(t *testing.T, tgt target.Target, kind build.Kind) *coverage.Tra
 	driver, err := hostpath.Abs("testdata/driver.c")
 	g.Expect(err).NotTo(HaveOccurred())
 
-	p := labtest.OpenWith(t, func(o *provision.Options) {
+	provisioner := labtest.OpenWith(t, func(o *provision.Options) {
 		o.Coverage = provision.CoverageScope{Kernel: true, Libc: true}
 		o.Modules = []provision.UserModule{{Source: driver}}
 	})
-	toolchain, err := p.Toolchain(ctx, tgt)
+	toolchain, err := provisioner.Toolchain(ctx, tgt)
 	g.Expect(err).NotTo(HaveOccurred())
 	program, err := toolchain.Build(ctx, build.Spec{
 		Fixtures: os.DirFS("testdata"), Source: "program.c", Name: "program", Kind: kind, Flags: []string{"-g"},
 	})
 	g.Expect(err).NotTo(HaveOccurred())
-	modules, err := p.UserModules(ctx, tgt, provision.Boot{})
+	modules, err := provisioner.UserModules(ctx, tgt, provision.Boot{})
 	g.Expect(err).NotTo(HaveOccurred())
 
-	guest, err := p.Start(ctx, tgt, provision.Boot{}, io.Discard)
+	guest, err := provisioner.Start(ctx, tgt, provision.Boot{}, io.Discard)
 	g.Expect(err).NotTo(HaveOccurred())
 	defer guest.Close()
 
@@ -62,7 +62,7 @@ func recordTrace(t *testing.T, tgt target.Target, kind build.Kind) *coverage.Tra
 		g.Expect(err).NotTo(HaveOccurred())
 	}
 
-	trace, err := p.Trace(tgt)
+	trace, err := provisioner.Trace(tgt)
 	g.Expect(err).NotTo(HaveOccurred())
 	return trace
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 )
 
-// instructionSet recognises the few kinds of instruction that decide whether a statement was reached. If one of its
-// functions cannot identify an instruction, it gives the conservative answer, so that no statement is wrongly reported
-// as run.
+// instructionSet recognises the few kinds of machine instruction that are needed to decide whether a source statement
+// was reached. If one of its functions cannot identify an instruction, it gives the conservative answer, so that no
+// statement is wrongly reported as run.
 type instructionSet struct {
 	// isCall reports whether an instruction is an unconditional call or system call.
 	isCall func(instruction []byte) bool

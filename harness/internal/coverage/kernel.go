@@ -18,9 +18,9 @@ import (
 // KernelMeter measures the coverage of a kernel: vmlinux, the vDSOs, and the modules that have line tables.
 type KernelMeter struct {
 	meter
-	vmlinux        *binaryFile
-	inKernel, vdso locator // these find the binary that a guest page came from
-	modules        []measuredModule
+	vmlinux                    *binaryFile
+	kernelLocator, vdsoLocator locator // these find the binary that a guest page came from
+	modules                    []measuredModule
 }
 
 type measuredModule struct {
@@ -29,20 +29,20 @@ type measuredModule struct {
 }
 
 // NewKernelMeter reads vmlinux, and the vDSOs in the same build folder. If lineTableCache is not nil, vmlinux's line
-// table is cached in it, with the path of vmlinux as the key. vmlinux must then be a file in that cache too, because
-// only there does a path always have the same content.
+// table is cached in it, with the path of vmlinux as the key. vmlinux must then be a file in that cache too, because a
+// cached file never changes.
 func NewKernelMeter(ctx context.Context, vmlinux string, lineTableCache *cache.Cache) (m *KernelMeter, err error) {
 	m = &KernelMeter{meter: meter{knownSource: "init/main.c"}}
-	if m.vmlinux, err = m.addFile(vmlinux, tablesIn(ctx, lineTableCache)); err != nil {
+	if m.vmlinux, err = m.addFile(vmlinux, newTableCache(ctx, lineTableCache)); err != nil {
 		return nil, fmt.Errorf("vmlinux %w", err)
 	}
-	m.inKernel.add(m.vmlinux)
+	m.kernelLocator.add(m.vmlinux)
 
 	folder := filepath.Dir(vmlinux)
 	for _, pattern := range []string{"arch/*/vdso/", "arch/*/*/vdso*/", "arch/*/*/vdso/*/"} {
 		for _, name := range hostpath.Glob(folder, pattern+"vdso*.so.dbg") {
 			if b, err := m.addFile(filepath.Join(folder, name), uncached); err == nil {
-				m.vdso.add(b)
+				m.vdsoLocator.add(b)
 			} else if !errors.Is(err, ErrNoLineTables) {
 				return nil, fmt.Errorf("%s %w", name, err)
 			}
@@ -72,7 +72,7 @@ func (m *KernelMeter) addModule(module kernel.Module) error {
 
 	b, err := m.addBinary(file, file, "", uncached)
 	if m.modules = append(m.modules, measuredModule{module, b}); err == nil {
-		m.inKernel.add(b)
+		m.kernelLocator.add(b)
 	} else if !errors.Is(err, ErrNoLineTables) {
 		return err
 	}
@@ -94,22 +94,22 @@ func (m *KernelMeter) Add(trace *Trace, includeCheck func(check string) bool) er
 		page    int32
 		address uint64
 	}
-	found := map[mappedPage][]match{}
+	matchesByPage := map[mappedPage][]match{}
 	var kernelBlocks, vmlinuxBlocks int
 
 	m.add(trace, includeCheck, func(block ExecutedBlock) (*binaryFile, uint64) {
-		l, page := &m.vdso, mappedPage{block.Page, block.Address / pageBytes * pageBytes}
+		pageLocator, page := &m.vdsoLocator, mappedPage{block.Page, block.Address / pageBytes * pageBytes}
 		if block.InKernel {
-			l, kernelBlocks = &m.inKernel, kernelBlocks+1
+			pageLocator, kernelBlocks = &m.kernelLocator, kernelBlocks+1
 		}
 
-		matches, ok := found[page]
+		matches, ok := matchesByPage[page]
 		if !ok {
-			matches = l.find(trace.Pages[page.page], page.address)
-			found[page] = matches
+			matches = pageLocator.find(trace.Pages[page.page], page.address)
+			matchesByPage[page] = matches
 		}
 
-		b, address := l.resolve(matches, block.Address)
+		b, address := pageLocator.resolve(matches, block.Address)
 		if b == m.vmlinux {
 			vmlinuxBlocks++
 		}
@@ -124,9 +124,9 @@ func (m *KernelMeter) Add(trace *Trace, includeCheck func(check string) bool) er
 	return nil
 }
 
-// Files returns the coverage of the source tree. Interrupts from the agent's virtio port can arrive during any check,
-// so the drivers of that port are reported as not run. The exception is drivers/virtio when a check used 9p, because 9p
-// needs those drivers too.
+// Files returns the coverage of the source tree. abilab talks to the guest's init process over a virtio port. Its
+// interrupts can arrive during any check, so the drivers of that port are reported as not run. The exception is
+// drivers/virtio when a check used 9p, because 9p needs those drivers too.
 func (m *KernelMeter) Files() FileSeq {
 	return func(yield func(string, map[int]Line) bool) {
 		used9p := m.reachedFile("net/9p/trans_virtio.c")

@@ -18,7 +18,7 @@ type LibcMeter struct {
 	meter
 	debugDir string
 	tables   tableCache      // for the files in debugDir
-	seen     map[string]bool // by host path
+	seen     map[string]bool // the host paths of the files that were already read
 	// pages has each page of code of the files that have line tables, by the hash of its content.
 	pages map[uint64]filePage
 }
@@ -35,12 +35,12 @@ var libcKnownSources = map[target.Libc]string{
 
 // NewLibcMeter reads a libc's main libraries, which must have line tables. debugDir, if set, has separate debug files
 // in its .build-id folder. Their line tables are cached in lineTableCache, with their paths as keys. debugDir must
-// therefore be in that cache too, because only there does a path always have the same content.
+// therefore be in that cache too, because a cached file never changes.
 func NewLibcMeter(
 	ctx context.Context, name target.Libc, debugDir string, lineTableCache *cache.Cache, libraries ...string,
 ) (*LibcMeter, error) {
 	m := &LibcMeter{
-		debugDir: debugDir, tables: tablesIn(ctx, lineTableCache),
+		debugDir: debugDir, tables: newTableCache(ctx, lineTableCache),
 		seen: map[string]bool{}, pages: map[uint64]filePage{},
 	}
 	m.knownSource = libcKnownSources[name]
@@ -117,8 +117,9 @@ func (m *LibcMeter) addPages(b *binaryFile, file *elf.File, content []byte) {
 	}
 }
 
-// addWithLineTable uses the debug file with the file's build id. Without a debugDir, it uses the file's own line table.
-// A libc that has a debugDir is stripped, so the line table of a program that links it has none of the libc's lines.
+// addWithLineTable adds a file, with the line table of the debug file that has the same build id. It uses the file's
+// own line table only if there is no debugDir. A libc that has a debugDir is stripped, so the line table of a program
+// that links it has none of the libc's lines.
 func (m *LibcMeter) addWithLineTable(file *elf.File) (*binaryFile, error) {
 	if m.debugDir == "" && HasLineTables(file) {
 		return m.addBinary(file, file, "", uncached)

@@ -76,13 +76,13 @@ func (l *locator) addSection(s locatedSection) {
 // match is a range of bytes in a guest page that contains code from one section.
 type match struct {
 	placement
-	from, to        int // offsets in the page
-	equal, compared int // counts of bytes
+	from, to                  int // offsets in the page
+	equalBytes, comparedBytes int
 }
 
 // find returns the sections in the page at a virtual address.
 func (l *locator) find(page []byte, address uint64) (matches []match) {
-	// The addresses change with each boot, so compare the bytes even for a placement that was found earlier.
+	// Load addresses change with each boot, so compare the bytes even for a section that was found earlier.
 	const minPercentIfKnown, minPercentIfNew = 50, 80
 
 	for _, p := range l.loaded {
@@ -100,7 +100,8 @@ func (l *locator) find(page []byte, address uint64) (matches []match) {
 	}
 
 	slices.SortFunc(candidates, func(a, b match) int {
-		return cmp.Or(cmp.Compare(b.equal, a.equal), cmp.Compare(a.section, b.section), cmp.Compare(a.start, b.start))
+		return cmp.Or(cmp.Compare(b.equalBytes, a.equalBytes),
+			cmp.Compare(a.section, b.section), cmp.Compare(a.start, b.start))
 	})
 	for _, m := range candidates {
 		if slices.ContainsFunc(matches, func(better match) bool { return m.from < better.to && better.from < m.to }) {
@@ -121,8 +122,8 @@ func (l *locator) find(page []byte, address uint64) (matches []match) {
 func (l *locator) isReliable(m match) bool {
 	const enoughBytes = 128
 	s := l.sections[m.section]
-	endsPage := m.start%pageBytes+uint64(len(s.code)) == pageBytes // as the kuser helpers do
-	if m.equal >= enoughBytes || m.start%pageBytes == 0 || endsPage {
+	endsPage := m.start%pageBytes+uint64(len(s.code)) == pageBytes // as ARM's kuser helpers do
+	if m.equalBytes >= enoughBytes || m.start%pageBytes == 0 || endsPage {
 		return true
 	}
 
@@ -143,8 +144,8 @@ func (l *locator) candidates(page []byte, address uint64) []placement {
 	}
 
 	for offset := 0; offset+sampleBytes <= len(page); offset++ {
-		if a, ok := l.samples[binary.LittleEndian.Uint64(page[offset:])]; ok && a != ambiguous {
-			votes[placement{a.section, address + uint64(offset) - uint64(a.offset)}]++
+		if sample, ok := l.samples[binary.LittleEndian.Uint64(page[offset:])]; ok && sample != ambiguous {
+			votes[placement{sample.section, address + uint64(offset) - uint64(sample.offset)}]++
 		}
 	}
 
@@ -165,15 +166,15 @@ func (l *locator) compare(page []byte, address uint64, p placement) match {
 		if want == 0 {
 			continue
 		}
-		if m.compared++; page[m.from+i] == want {
-			m.equal++
+		if m.comparedBytes++; page[m.from+i] == want {
+			m.equalBytes++
 		}
 	}
 	return m
 }
 
 func (m match) hasPercentEqual(percent int) bool {
-	return m.compared > 0 && m.equal*100 >= m.compared*percent
+	return m.comparedBytes > 0 && m.equalBytes*100 >= m.comparedBytes*percent
 }
 
 // resolve finds the match that contains a virtual address. It returns that match's binary, and the corresponding

@@ -13,7 +13,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
-// The layout of the plugin's log: see fixtures/plugin/log.h.
+// The layout of the log that abilab's QEMU plugin writes: see fixtures/plugin/log.h.
 const (
 	epochOffset, withKernelOffset, parallelOffset                    = 0, 4, 6
 	kernelStartOffset, consumedOffset, lengthOffset, errorCodeOffset = 8, 16, 24, 32
@@ -26,6 +26,7 @@ const (
 
 var pluginErrors = map[uint64]error{
 	1: fmt.Errorf("a guest ran too much code for coverage: over 16 million blocks, or %d GiB of log", maxLogBytes>>30),
+	// The agent is the guest's init process.
 	2: errors.New("the coverage plugin could not distinguish the agent's system calls from those of a check"),
 }
 
@@ -94,7 +95,7 @@ func (p *Plugin) NewLog(path string) (*Log, error) {
 	log := &Log{recorder: p.Recorder, mapping: mapping, kernelStart: p.KernelStart, partial: map[ExecutedBlock]int32{}}
 	p.Recorder.mu.Lock()
 	defer p.Recorder.mu.Unlock()
-	p.Recorder.open = append(p.Recorder.open, log)
+	p.Recorder.openLogs = append(p.Recorder.openLogs, log)
 	return log, nil
 }
 
@@ -168,7 +169,7 @@ func (l *Log) Close() {
 
 	l.collect()
 	r.err = errors.Join(r.err, unix.Munmap(l.mapping))
-	l.mapping, r.open = nil, slices.DeleteFunc(r.open, func(open *Log) bool { return open == l })
+	l.mapping, r.openLogs = nil, slices.DeleteFunc(r.openLogs, func(other *Log) bool { return other == l })
 }
 
 // collect stops the recording, and adds the new records to the trace.
@@ -220,7 +221,7 @@ func (l *Log) parse(records []byte) error {
 
 // executedBlockOf returns the ExecutedBlock of a block's first count instructions.
 func (l *Log) executedBlockOf(block *loggedBlock, count uint16, fellThrough byte) *ExecutedBlock {
-	all, executed := &l.recorder.trace.ExecutedBlocks, block.ExecutedBlock
+	blocks, executed := &l.recorder.trace.ExecutedBlocks, block.ExecutedBlock
 	executed.Count, executed.FellThrough = count, fellThrough == 1
 
 	indexPlusOne := block.complete[fellThrough]
@@ -228,13 +229,13 @@ func (l *Log) executedBlockOf(block *loggedBlock, count uint16, fellThrough byte
 		indexPlusOne = l.partial[executed]
 	}
 	if indexPlusOne > 0 {
-		return &(*all)[indexPlusOne-1]
+		return &(*blocks)[indexPlusOne-1]
 	}
 
-	if *all = append(*all, executed); count < block.Count {
-		l.partial[executed] = int32(len(*all))
+	if *blocks = append(*blocks, executed); count < block.Count {
+		l.partial[executed] = int32(len(*blocks))
 	} else {
-		block.complete[fellThrough] = int32(len(*all))
+		block.complete[fellThrough] = int32(len(*blocks))
 	}
-	return &(*all)[len(*all)-1]
+	return &(*blocks)[len(*blocks)-1]
 }

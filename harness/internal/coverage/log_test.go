@@ -71,8 +71,8 @@ func FuzzTraceFile(f *testing.F) {
 	f.Add(saved[:len(saved)-1])
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if trace, err := parseTrace(content); err == nil {
-			read := len(bytesOf(trace.ExecutedBlocks)) + len(trace.Sizes) + len(slices.Concat(trace.Pages...))
-			NewWithT(t).Expect(read).To(BeNumerically("<", len(content)))
+			parsedBytes := len(bytesOf(trace.ExecutedBlocks)) + len(trace.Sizes) + len(slices.Concat(trace.Pages...))
+			NewWithT(t).Expect(parsedBytes).To(BeNumerically("<", len(content)))
 		}
 	})
 }

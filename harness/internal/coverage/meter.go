@@ -39,7 +39,7 @@ type addressResolver func(ExecutedBlock) (*binaryFile, uint64)
 
 // add adds the executed blocks of a trace to the coverage. It adds only the checks for which includeCheck returns true.
 func (m *meter) add(trace *Trace, includeCheck func(check string) bool, resolve addressResolver) {
-	checksOf := m.setToBitmap(trace, includeCheck)
+	bitmapOf := m.setToBitmap(trace, includeCheck)
 
 	attributeToLines(func(yield func(execution) bool) {
 		for _, block := range trace.ExecutedBlocks {
@@ -50,7 +50,7 @@ func (m *meter) add(trace *Trace, includeCheck func(check string) bool, resolve 
 
 			memory := trace.Pages[block.Page][block.Address%pageBytes:]
 			sizes := trace.Sizes[block.SizesStart:][:block.Count]
-			if !yield(execution{b, address, memory, sizes, block.FellThrough, checksOf(block.Checks)}) {
+			if !yield(execution{b, address, memory, sizes, block.FellThrough, bitmapOf(block.Checks)}) {
 				return
 			}
 		}
@@ -67,17 +67,17 @@ func (m *meter) setToBitmap(trace *Trace, includeCheck func(check string) bool) 
 		}
 	}
 
-	translated := map[checkSet]*big.Int{}
+	bitmaps := map[checkSet]*big.Int{}
 	return func(set checkSet) *big.Int {
-		if translated[set] == nil {
+		if bitmaps[set] == nil {
 			result := new(big.Int)
 			for rest := set; rest != noChecks; rest = trace.Sets[rest].Rest {
 				if bit := bits[trace.Sets[rest].Check]; bit != notCounted {
 					result.SetBit(result, bit, 1)
 				}
 			}
-			translated[set] = result
+			bitmaps[set] = result
 		}
-		return translated[set]
+		return bitmaps[set]
 	}
 }

@@ -29,14 +29,14 @@ func (r *lineTableReader) classifyStmtRows(earlier, rows []row) {
 	}
 
 	address, instructionLine := rows[0].address, rows[len(rows)-1].line
-	before, after := r.binary.splitAt(address)
+	codeBefore, codeAfter := r.binary.splitAt(address)
 	function := functionAt(r.Functions, address)
 	instructions := instructionSetOf(r.binary.machine, function.Thumb)
 	isAssembly := instructionLine != noLine && r.Lines[instructionLine].Assembly
 
 	var firstAfterLabel int // the index of the first row that comes after the jump's label
 	switch {
-	case isAssembly || instructions.endsWithJump(before):
+	case isAssembly || instructions.endsWithJump(codeBefore):
 	case function.Address == address:
 		// After a trap such as BUG(), the same line has one more is_stmt row, at the start of whatever comes next.
 		for len(earlier) > 0 && firstAfterLabel < len(rows)-1 &&
@@ -49,7 +49,7 @@ func (r *lineTableReader) classifyStmtRows(earlier, rows []row) {
 
 	// In assembly, a conditional instruction has its own source line. That line counts as run even if the condition is
 	// false.
-	isPredicated := !isAssembly && instructions.isPredicated(before, after)
+	isPredicated := !isAssembly && instructions.isPredicated(codeBefore, codeAfter)
 	for i := range rows {
 		if isStmt(rows[i]) && isPredicated {
 			rows[i].kind = stmtProvesNothing
@@ -71,17 +71,17 @@ func (r *lineTableReader) moveHoistedStmts(rows []row) {
 
 		_, code := r.binary.splitAt(stmt.address)
 		function := functionAt(r.Functions, stmt.address)
-		distance, ok := instructionSetOf(r.binary.machine, function.Thumb).nextConditionalBranch(code)
-		branch := i
-		for ok && branch+1 < len(rows) && rows[branch+1].address <= stmt.address+uint64(distance) {
+		distance, hasBranch := instructionSetOf(r.binary.machine, function.Thumb).nextConditionalBranch(code)
+		branch := i // becomes the index of the branch instruction's row
+		for hasBranch && branch+1 < len(rows) && rows[branch+1].address <= stmt.address+uint64(distance) {
 			branch++
 		}
 
-		if ok && r.beginsAtItsCondition(rows, i, rows[branch]) {
+		if hasBranch && r.beginsAtItsCondition(rows, i, rows[branch]) {
 			rows[i].kind = stmtProvesNothing
 		}
 
-		if !ok || rows[branch].line == noLine || !r.isAbove(rows[branch], stmt, maxLinesFromCondition) {
+		if !hasBranch || rows[branch].line == noLine || !r.isAbove(rows[branch], stmt, maxLinesFromCondition) {
 			continue
 		}
 

@@ -13,9 +13,9 @@ type tableCache func(debugFile string, read func() (*lineTable, error)) (*lineTa
 
 func uncached(_ string, read func() (*lineTable, error)) (*lineTable, error) { return read() }
 
-// tablesIn returns a tableCache that stores line tables in c, unless c is nil. A table's key is the path of its debug
-// file, so the debug files must be in c too, where a file never changes.
-func tablesIn(ctx context.Context, c *cache.Cache) tableCache {
+// newTableCache returns a tableCache that stores line tables in c, unless c is nil. A table's key is the path of its
+// debug file, so the debug files must be in c too, where a file never changes.
+func newTableCache(ctx context.Context, c *cache.Cache) tableCache {
 	if c == nil {
 		return uncached
 	}

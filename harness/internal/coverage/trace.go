@@ -13,7 +13,7 @@ import (
 
 const pageBytes = 4096
 
-// Trace is the machine code that checks executed in a target's guests.
+// Trace is the machine code that checks (abilab's tests) executed in a target's guests.
 type Trace struct {
 	traceHeader
 	ExecutedBlocks []ExecutedBlock
@@ -61,7 +61,7 @@ type Recorder struct {
 	mu        sync.Mutex
 	trace     Trace
 	pageIndex map[uint64]int32 // by the hash of the content
-	open      []*Log
+	openLogs  []*Log
 	err       error
 }
 
@@ -79,10 +79,10 @@ func NewRecorder() *Recorder {
 // Finish closes the logs of the guests that still run, and returns what was recorded.
 func (r *Recorder) Finish() (*Trace, error) {
 	r.mu.Lock()
-	open := slices.Clone(r.open)
+	logs := slices.Clone(r.openLogs)
 	r.mu.Unlock()
 
-	for _, log := range open {
+	for _, log := range logs {
 		log.Close()
 	}
 	return &r.trace, r.err
@@ -109,15 +109,15 @@ func (r *Recorder) checkAdder(check string) func(checkSet) checkSet {
 		return func(set checkSet) checkSet { return set }
 	}
 
-	index, added := int32(indexOf(&r.trace.Checks, check)), map[checkSet]checkSet{}
+	index, withCheck := int32(indexOf(&r.trace.Checks, check)), map[checkSet]checkSet{}
 	return func(set checkSet) checkSet {
-		larger, ok := added[set]
+		extended, ok := withCheck[set]
 		if !ok {
-			larger = checkSet(len(r.trace.Sets))
+			extended = checkSet(len(r.trace.Sets))
 			r.trace.Sets = append(r.trace.Sets, checkSetNode{set, index})
-			added[set], added[larger] = larger, larger
+			withCheck[set], withCheck[extended] = extended, extended
 		}
-		return larger
+		return extended
 	}
 }
 
@@ -136,8 +136,8 @@ func (t *Trace) Save(path string) error {
 	return writeArrays(path, t.traceHeader, arrays...)
 }
 
-// WithSavedTrace calls use with the trace that Save wrote to a file. The trace is valid only until use returns.
-func WithSavedTrace(path string, use func(*Trace) error) error {
+// WithSavedTrace calls process with the trace that Save wrote to a file. The trace is valid only until process returns.
+func WithSavedTrace(path string, process func(*Trace) error) error {
 	content, err := mapFile(path)
 	if err != nil {
 		return err
@@ -145,7 +145,7 @@ func WithSavedTrace(path string, use func(*Trace) error) error {
 
 	trace, err := parseTrace(content)
 	if err == nil {
-		err = use(trace)
+		err = process(trace)
 	}
 	return errors.Join(err, unix.Munmap(content))
 }

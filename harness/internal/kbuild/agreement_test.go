@@ -43,28 +43,28 @@ func TestOptionsAgreeWithKbuild(t *testing.T) {
 	tree, err := Open(*sourceFlag, arch)
 	g.Expect(err).NotTo(HaveOccurred())
 
-	fragment, k := baseFragment(t, arch), newKernelTools(t, arch)
-	base, allModules, allBuiltIn := k.configure("allnoconfig", fragment), k.configure("allmodconfig", ""),
-		k.configure("allyesconfig", "")
+	fragment, tools := baseFragment(t, arch), newKernelTools(t, arch)
+	base, allModules, allBuiltIn := tools.configure("allnoconfig", fragment), tools.configure("allmodconfig", ""),
+		tools.configure("allyesconfig", "")
 
-	empty := tree.parseDotConfig("")
-	var result *buildFolder
+	emptyConfig := tree.parseDotConfig("")
+	var folder *buildFolder
 	var alreadyBuilt, builtWithOptions, included, wrong, missed, unbuildable int
 	files := sample(t, tree)
 	for _, f := range files {
 		file, options := f.Path, tree.OptionsFor(fragment, []File{f})
 		if !*togetherFlag {
-			result = k.withOptions(base, fragment, options)
-		} else if result == nil {
-			result = k.withOptions(base, fragment, tree.OptionsFor(fragment, files))
+			folder = tools.withOptions(base, fragment, options)
+		} else if folder == nil {
+			folder = tools.withOptions(base, fragment, tree.OptionsFor(fragment, files))
 		}
 
-		switch built := result.builds(file); {
+		switch built := folder.builds(file); {
 		case built && len(options) == 0:
 			alreadyBuilt++
 		case built:
 			builtWithOptions++
-		case tree.objects[strings.TrimSuffix(file, ".c")] == nil && tree.includersCondition(empty, file) != nil:
+		case tree.objects[strings.TrimSuffix(file, ".c")] == nil && tree.includersCondition(emptyConfig, file) != nil:
 			included++
 			t.Logf("included by another file, so make cannot tell: %s with %v", file, options)
 		case len(options) > 0:
@@ -113,7 +113,7 @@ func sample(t *testing.T, tree *Tree) (files []File) {
 // kernelTools runs the kernel's own kconfig and make.
 type kernelTools struct {
 	t       *testing.T
-	conf    string
+	conf    string // the path of scripts/kconfig/conf
 	env     []string
 	configs map[string]*buildFolder
 }
@@ -136,11 +136,11 @@ func newKernelTools(t *testing.T, arch target.Arch) *kernelTools {
 
 func (k *kernelTools) run(dir, program string, args ...string) string {
 	k.t.Helper()
-	var messages strings.Builder
+	var stderr strings.Builder
 	command := exec.CommandContext(k.t.Context(), program, args...)
-	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), k.env...), &messages
+	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), k.env...), &stderr
 	output, err := command.Output()
-	NewWithT(k.t).Expect(err).NotTo(HaveOccurred(), messages.String())
+	NewWithT(k.t).Expect(err).NotTo(HaveOccurred(), stderr.String())
 	return string(output)
 }
 
@@ -154,59 +154,60 @@ type buildFolder struct {
 }
 
 func (k *kernelTools) configure(goal, fragment string) *buildFolder {
-	if c := k.configs[goal+fragment]; c != nil {
-		return c
+	if folder := k.configs[goal+fragment]; folder != nil {
+		return folder
 	}
 
-	c := &buildFolder{kernelTools: k, dir: k.t.TempDir(), makeOutput: map[string][]string{}}
-	k.configs[goal+fragment] = c
-	NewWithT(k.t).Expect(os.WriteFile(filepath.Join(c.dir, "all.config"), []byte(fragment), 0o644)).To(Succeed())
-	k.run(c.dir, "env", "KCONFIG_ALLCONFIG=1", k.conf, "--"+goal, "Kconfig")
-	if textfile.ReadOrEmpty(filepath.Join(c.dir, "include/config/auto.conf")) == "" {
-		k.run(c.dir, k.conf, "--syncconfig", "Kconfig")
+	folder := &buildFolder{kernelTools: k, dir: k.t.TempDir(), makeOutput: map[string][]string{}}
+	k.configs[goal+fragment] = folder
+	NewWithT(k.t).Expect(os.WriteFile(filepath.Join(folder.dir, "all.config"), []byte(fragment), 0o644)).To(Succeed())
+	k.run(folder.dir, "env", "KCONFIG_ALLCONFIG=1", k.conf, "--"+goal, "Kconfig")
+	if textfile.ReadOrEmpty(filepath.Join(folder.dir, "include/config/auto.conf")) == "" {
+		k.run(folder.dir, k.conf, "--syncconfig", "Kconfig")
 	}
 
-	c.config = kernel.Config(textfile.ReadOrEmpty(filepath.Join(c.dir, ".config")))
-	return c
+	folder.config = kernel.Config(textfile.ReadOrEmpty(filepath.Join(folder.dir, ".config")))
+	return folder
 }
 
 // withOptions adds options to the fragment that base was made from, and checks that the fragment still takes effect.
 func (k *kernelTools) withOptions(base *buildFolder, fragment string, options []string) *buildFolder {
-	c := k.configure("allnoconfig", strings.Join(append([]string{fragment}, options...), "\n"))
+	folder := k.configure("allnoconfig", strings.Join(append([]string{fragment}, options...), "\n"))
 	for line := range strings.Lines(fragment) {
 		if option, _, isSetting := strings.Cut(line, "="); isSetting && base.config.Has(option) {
-			NewWithT(k.t).Expect(c.config.Value(option)).To(Equal(base.config.Value(option)), "%s, %v", option, options)
+			NewWithT(k.t).Expect(folder.config.Value(option)).
+				To(Equal(base.config.Value(option)), "%s, %v", option, options)
 		}
 	}
-	return c
+	return folder
 }
 
 // expandWithMake returns the words of a make expression, after make has read some Makefiles.
-func (c *buildFolder) expandWithMake(expression string, args ...string) []string {
+func (f *buildFolder) expandWithMake(expression string, args ...string) []string {
 	key := strings.Join(args, " ") + expression
-	if _, known := c.makeOutput[key]; !known {
+	if _, known := f.makeOutput[key]; !known {
 		args = append(args, "-s", "-r", "-I", *sourceFlag, "--eval", "print: ; @:$(info "+expression+")", "print")
-		c.makeOutput[key] = strings.Fields(c.run(c.dir, "make", args...))
+		f.makeOutput[key] = strings.Fields(f.run(f.dir, "make", args...))
 	}
-	return c.makeOutput[key]
+	return f.makeOutput[key]
 }
 
 var folderTarget = regexp.MustCompile(`/(?:built-in\.a|modules\.order|lib\.a)?$`)
 
 // builds visits the folders as kbuild does, from the top of the tree, and reports whether a Makefile lists the file's
 // object.
-func (c *buildFolder) builds(file string) bool {
+func (f *buildFolder) builds(file string) bool {
 	archMakefile := filepath.Join(*sourceFlag, "arch", target.Arch(*archFlag).Info().Kbuild, "Makefile")
 	topLists := topLevelList.FindAllString(textfile.ReadOrEmpty(*sourceFlag+"/Makefile"), -1)
-	roots := c.expandWithMake(". $(core-y) $(drivers-y) $(libs-y)", "--eval", strings.Join(topLists, ""),
+	roots := f.expandWithMake(". $(core-y) $(drivers-y) $(libs-y)", "--eval", strings.Join(topLists, ""),
 		"-f", "include/config/auto.conf", "-f", archMakefile)
 	const builtIn = true
 	return slices.ContainsFunc(roots, func(root string) bool {
-		return c.folderBuilds(path.Clean(folderTarget.ReplaceAllString(root, "")), builtIn, file)
+		return f.folderBuilds(path.Clean(folderTarget.ReplaceAllString(root, "")), builtIn, file)
 	})
 }
 
-func (c *buildFolder) folderBuilds(dir string, builtIn bool, file string) bool {
+func (f *buildFolder) folderBuilds(dir string, builtIn bool, file string) bool {
 	// A Makefile may list an object in another folder. Reading every Makefile for each file would take too long, so
 	// read only those that are likely to list this file.
 	if dir != "." && !strings.HasPrefix(file, dir+"/") && !sameSubsystem(dir+"/", file) && path.Base(dir) != "kvm" &&
@@ -220,7 +221,7 @@ func (c *buildFolder) folderBuilds(dir string, builtIn bool, file string) bool {
 		args, lists = append(args, "need-builtin=1"), lists+" $(real-obj-y)"
 	}
 
-	words := c.expandWithMake(lists, args...)
+	words := f.expandWithMake(lists, args...)
 	object := regexp.MustCompile("^" + regexp.QuoteMeta(strings.TrimSuffix(file, ".c")) + `(\.stub|\.pi)?\.o$`)
 	if slices.ContainsFunc(words, func(word string) bool { return object.MatchString(path.Clean(word)) }) {
 		return true
@@ -228,6 +229,6 @@ func (c *buildFolder) folderBuilds(dir string, builtIn bool, file string) bool {
 
 	return slices.ContainsFunc(words, func(word string) bool {
 		return strings.HasSuffix(word, "/") &&
-			c.folderBuilds(path.Clean(word), slices.Contains(words, word+"built-in.a"), file)
+			f.folderBuilds(path.Clean(word), slices.Contains(words, word+"built-in.a"), file)
 	})
 }

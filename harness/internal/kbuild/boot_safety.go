@@ -16,7 +16,7 @@ var riskyOptions = []string{
 	`HVC_DCC`, `DEBUG_LL`, `DEBUG_ICEDCC`, `NULL_TTY_DEFAULT_CONSOLE`, `CMDLINE_(FORCE|OVERRIDE)`, `INITRAMFS_FORCE`,
 	// These produce an image that QEMU cannot start, or that cannot run the test programs.
 	`CPU_BIG_ENDIAN`, `XIP_KERNEL`, `EFI_ZBOOT`, `ARM64_(16|64)K_PAGES`, `ARM_LPAE`, `VMSPLIT_.*`,
-	// These forbid things that checks do, such as loading an unsigned module, or make an oops end the guest.
+	// These forbid things that abilab's checks do, such as loading an unsigned module, or make an oops end the guest.
 	`MODULE_SIG_(FORCE|ALL)`, `LOCK_DOWN_KERNEL_FORCE_(INTEGRITY|CONFIDENTIALITY)`, `SECURITY_LOADPIN_ENFORCE`,
 	`TRIM_UNUSED_KSYMS`, `PANIC_ON_OOPS`,
 }

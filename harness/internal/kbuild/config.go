@@ -11,7 +11,8 @@ import (
 // settings maps each option to its value, without quotes.
 type settings map[*symbol]string
 
-// parseSettings reads the CONFIG_X=value lines of a fragment or a .config. Of two lines for an option, the last counts.
+// parseSettings reads the CONFIG_X=value lines of a config fragment or a .config. If an option has several lines, the
+// last one is used.
 func (t symbolTable) parseSettings(text string) settings {
 	lines := settings{}
 	for line := range strings.Lines(text) {
@@ -153,9 +154,9 @@ func (c *config) compute(s *symbol) string {
 
 	value := min(parseTristate(fragmentValue), c.evaluate(s.visible))
 	if !c.isTrue(s.visible) {
-		d := c.firstDefault(s)
+		activeDefault := c.firstDefault(s)
 		implied := min(c.evaluate(s.impliedBy), c.evaluate(s.dependsOn))
-		value = max(min(c.evaluate(d.value), c.evaluate(d.condition)), implied)
+		value = max(min(c.evaluate(activeDefault.value), c.evaluate(activeDefault.condition)), implied)
 	}
 
 	if value = max(value, c.evaluate(s.selectedBy)); value == module && !c.canBeModule(s) {

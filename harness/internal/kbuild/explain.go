@@ -92,15 +92,15 @@ func (t *Tree) describeBlocker(c *config, chain []goal) string {
 		chain = chain[:i+1]
 	}
 
-	wanted, last := chain[0].expr.symbol, chain[len(chain)-1]
-	cause := last.expr.symbol
+	wanted, blocker := chain[0].expr.symbol, chain[len(chain)-1]
+	cause := blocker.expr.symbol
 	sentenceStart := "needs " + cause.option()
 	if len(chain) > 1 {
 		sentenceStart = wanted.option() + " depends on " + cause.name
 	}
 
 	switch {
-	case last.atMost:
+	case blocker.atMost:
 		return sentenceStart + " being off, and it is on"
 	case cause.name == "BROKEN":
 		return wanted.option() + " is marked as BROKEN"

@@ -28,7 +28,7 @@ func (t *Tree) includersCondition(c *config, file string) *expr {
 	search := includeSearch{
 		Tree: t, config: c, includedFile: file, conditionCache: map[string]*expr{}, exists: map[string]bool{},
 	}
-	var found *expr
+	var result *expr
 	remaining := maxSourcesSearched
 	for _, object := range t.likelyIncluders(c, file) {
 		if remaining--; remaining < 0 {
@@ -40,20 +40,20 @@ func (t *Tree) includersCondition(c *config, file string) *expr {
 			continue
 		}
 
-		if found = or(cmp.Or(found, never), and(t.objects[object], includes)); c.isTrue(found) {
+		if result = or(cmp.Or(result, never), and(t.objects[object], includes)); c.isTrue(result) {
 			break
 		}
-		// An includer was found, so try only a few more sources. The exception is a header under include/: keep trying
-		// the sources that the config already builds, because any of them may include it.
+		// This source includes the file, so try only a few more. For a header under include/, first try all the sources
+		// that the config already builds, because any of them may include it.
 		if !t.isGlobalHeader(file) || !c.isTrue(t.objects[object]) {
 			remaining = min(remaining, extraSourcesSearched)
 		}
 	}
-	return found
+	return result
 }
 
-// likelyIncluders returns all objects, sorted so that those most likely to include file come first. It prefers objects
-// with a similar path, and objects that the config builds.
+// likelyIncluders returns all the objects that the Makefiles list (paths without ".o"), sorted so that those most
+// likely to include file come first. It prefers objects with a similar path, and objects that the config builds.
 func (t *Tree) likelyIncluders(c *config, file string) []string {
 	const builtBonus, folderBonus = 1000, 10
 	isGlobal := t.isGlobalHeader(file)
@@ -113,7 +113,7 @@ func (s *includeSearch) includeCondition(file string) *expr {
 	s.conditionCache[file] = never // stops the recursion if headers include each other
 	for _, include := range s.includesOf(file) {
 		if included := s.resolve(file, include.text); included != "" && !s.config.isTrue(result) {
-			result = or(result, and(include.when, s.includeCondition(included)))
+			result = or(result, and(include.condition, s.includeCondition(included)))
 		}
 	}
 

@@ -16,8 +16,8 @@ var (
 // are assumed to be compiled.
 func parseIncludes(text string, symbols symbolTable) (includes []word) {
 	openIfs := []branch{{always, never}}
-	for found := true; found; {
-		_, text, found = strings.Cut(text, "#")
+	for hasHashSign := true; hasHashSign; {
+		_, text, hasHashSign = strings.Cut(text, "#")
 
 		var line string
 		line, text = cutStatement(text)
@@ -29,13 +29,13 @@ func parseIncludes(text string, symbols symbolTable) (includes []word) {
 			rest = strings.TrimSpace(rest)
 			if strings.HasPrefix(rest, "<") || strings.HasPrefix(rest, `"`) {
 				if length := strings.IndexAny(rest[1:], `>"`); length > 0 {
-					includes = append(includes, word{strings.Clone(rest[:length+1]), current.when})
+					includes = append(includes, word{strings.Clone(rest[:length+1]), current.condition})
 				}
 			}
 		case "if", "ifdef", "ifndef":
-			openIfs = append(openIfs, preprocessorBranch(current.when, directive, rest, symbols))
+			openIfs = append(openIfs, preprocessorBranch(current.condition, directive, rest, symbols))
 		case "elif", "else":
-			*current = preprocessorBranch(current.elseWhen, directive, rest, symbols)
+			*current = preprocessorBranch(current.elseCondition, directive, rest, symbols)
 		case "endif":
 			openIfs = openIfs[:max(len(openIfs)-1, 1)]
 		}

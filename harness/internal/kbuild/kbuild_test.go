@@ -277,7 +277,7 @@ func TestWhyNotBuilt(t *testing.T) {
 	g.Expect(tree.WhyNotSet(testDotConfig, "CONFIG_X86")).To(Equal("needs CONFIG_X86, which arm64 cannot have"))
 }
 
-func TestBrokenTreesAreRefused(t *testing.T) {
+func TestBrokenTreesAreRejected(t *testing.T) {
 	for cause, c := range map[string]struct{ file, text string }{
 		"Kconfig sources itself":                {"arch/arm64/Kconfig", `source "Kconfig"`},
 		"open gone/Kconfig":                     {"arch/arm64/Kconfig", `source "gone/Kconfig"`},

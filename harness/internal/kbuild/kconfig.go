@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// block is what an enclosing menu, if or choice passes on to the entries inside it.
+// block holds the conditions that Kconfig entries inherit from an enclosing menu, if or choice.
 type block struct {
 	dependsOn, visible *expr
 	choice             *choice

@@ -81,7 +81,8 @@ func (m *makefile) crossProduct(first, second []word, join func(a, b string) str
 
 	for _, a := range first {
 		for _, b := range second {
-			if w := (word{join(a.text, b.text), and(a.when, b.when)}); w.when != never && len(w.text) <= maxWordBytes {
+			w := word{join(a.text, b.text), and(a.condition, b.condition)}
+			if w.condition != never && len(w.text) <= maxWordBytes {
 				words = append(words, w)
 			}
 		}
@@ -103,7 +104,7 @@ func (m *makefile) expandReference(text string) (words []word) {
 	}
 
 	for _, name := range m.expand(inner) {
-		words = append(words, onlyIf(name.when, m.variable(name.text))...)
+		words = append(words, onlyIf(name.condition, m.variable(name.text))...)
 	}
 	return words
 }
@@ -126,7 +127,8 @@ func (m *makefile) variable(name string) []word {
 	return m.inherited[name]
 }
 
-// call expands a function. args has at least three items. An unknown function, such as shell, expands to nothing.
+// call expands a call of a make function. args has at least three elements. An unknown function, such as shell, expands
+// to nothing.
 func (m *makefile) call(function string, args []string) []word {
 	switch function {
 	case "strip", "sort", "wildcard":
@@ -155,11 +157,11 @@ func (m *makefile) call(function string, args []string) []word {
 	return nil
 }
 
-// mapWords expands list and argument, and calls change for each word of the list with each possible value of the
+// mapWords expands list and argument, and calls transform for each word of the list with each possible value of the
 // argument.
-func (m *makefile) mapWords(list, argument string, change func(text, argument string) string) []word {
+func (m *makefile) mapWords(list, argument string, transform func(text, argument string) string) []word {
 	values := m.expand(argument)
-	return withoutEmpty(m.crossProduct(m.expand(list), append(values, word{"", not(notEmpty(values))}), change))
+	return withoutEmpty(m.crossProduct(m.expand(list), append(values, word{"", not(notEmpty(values))}), transform))
 }
 
 func (m *makefile) substitute(isPattern bool, args []string) []word {
@@ -193,14 +195,14 @@ func (m *makefile) filter(keepMatches bool, args []string) (words []word) {
 	}
 
 	for _, w := range list {
-		keep := anyWordMatches(patterns, func(pattern string) bool {
+		keepCondition := anyWordMatches(patterns, func(pattern string) bool {
 			_, matches := matchPattern(pattern, w.text)
 			return matches
 		})
 		if !keepMatches {
-			keep = not(keep)
+			keepCondition = not(keepCondition)
 		}
-		words = append(words, onlyIf(keep, []word{w})...)
+		words = append(words, onlyIf(keepCondition, []word{w})...)
 	}
 	return words
 }
@@ -209,7 +211,7 @@ func (m *makefile) foreach(name, list, body string) (words []word) {
 	saved := m.variables[name]
 	for _, item := range m.expand(list) {
 		m.variables[name] = []word{{item.text, always}}
-		words = append(words, onlyIf(item.when, m.expand(body))...)
+		words = append(words, onlyIf(item.condition, m.expand(body))...)
 	}
 
 	m.variables[name] = saved

@@ -11,8 +11,8 @@ import (
 
 // word is one word in the value of a make variable, with the config condition under which the value contains it.
 type word struct {
-	text string
-	when *expr
+	text      string
+	condition *expr
 }
 
 // makefile evaluates a Makefile for all configs at once. It supports variables, conditionals, include and the text
@@ -33,15 +33,15 @@ type makefile struct {
 
 // branch is an open ifdef or ifeq.
 type branch struct {
-	when     *expr // the condition of the current branch, with those of the enclosing ones
-	elseWhen *expr // the condition under which a following else branch applies
+	condition     *expr // of the current branch, combined with those of the enclosing branches
+	elseCondition *expr // under which a following else branch applies
 }
 
 func (m *makefile) branchCondition() *expr {
 	if len(m.branches) == 0 {
 		return always
 	}
-	return m.branches[len(m.branches)-1].when
+	return m.branches[len(m.branches)-1].condition
 }
 
 func (m *makefile) readFile(name string) error {
@@ -92,12 +92,12 @@ func cutWord(text string) (first, rest string) {
 }
 
 func (m *makefile) include(names string) error {
-	outer := m.branches
-	defer func() { m.branches = outer }()
+	outerBranches := m.branches
+	defer func() { m.branches = outerBranches }()
 
-	when := m.branchCondition()
+	outerCondition := m.branchCondition()
 	for _, name := range m.expand(names) {
-		m.branches = []branch{{and(when, name.when), never}}
+		m.branches = []branch{{and(outerCondition, name.condition), never}}
 		// A missing file is one that the build generates, or one that is outside the tree.
 		err := m.readFile(path.Clean(name.text))
 		if err != nil && !errors.As(err, new(*fs.PathError)) {
@@ -120,9 +120,9 @@ func (m *makefile) readConditional(keyword, rest string) bool {
 
 	switch keyword {
 	case "else":
-		otherwise := m.branches[last].elseWhen
+		elseCondition := m.branches[last].elseCondition
 		test := cmp.Or(m.parseConditional(cutWord(rest)), always)
-		m.branches[last] = branch{and(otherwise, test), and(otherwise, not(test))}
+		m.branches[last] = branch{and(elseCondition, test), and(elseCondition, not(test))}
 	case "endif":
 		m.branches = m.branches[:last]
 	default:
@@ -156,7 +156,7 @@ func (m *makefile) parseConditional(keyword, rest string) *expr {
 func equalCondition(left, right []word) *expr {
 	result := and(not(notEmpty(left)), not(notEmpty(right)))
 	for _, a := range left {
-		result = or(result, and(a.when, anyWordMatches(right, func(text string) bool { return text == a.text })))
+		result = or(result, and(a.condition, anyWordMatches(right, func(text string) bool { return text == a.text })))
 	}
 	return result
 }
@@ -168,7 +168,7 @@ func anyWordMatches(words []word, matches func(string) bool) *expr {
 	result := never
 	for _, w := range words {
 		if matches(w.text) {
-			result = or(result, w.when)
+			result = or(result, w.condition)
 		}
 	}
 	return result
@@ -188,20 +188,20 @@ func (m *makefile) assign(line string) {
 
 	value := m.expand(line[len(left)+1:])
 	for _, variable := range m.expand(name) {
-		when, old := and(m.branchCondition(), variable.when), m.variables[variable.text]
+		condition, oldValue := and(m.branchCondition(), variable.condition), m.variables[variable.text]
 		if strings.HasSuffix(left, "?") {
-			when = and(when, not(notEmpty(old)))
+			condition = and(condition, not(notEmpty(oldValue)))
 		} else if !strings.HasSuffix(left, "+") {
-			old = onlyIf(not(when), old)
+			oldValue = onlyIf(not(condition), oldValue)
 		}
-		m.variables[variable.text] = append(old, onlyIf(when, value)...)
+		m.variables[variable.text] = append(oldValue, onlyIf(condition, value)...)
 	}
 }
 
 // onlyIf returns a copy of words, in which each word also requires condition.
 func onlyIf(condition *expr, words []word) (result []word) {
 	for _, w := range words {
-		if w.when = and(condition, w.when); w.when != never {
+		if w.condition = and(condition, w.condition); w.condition != never {
 			result = append(result, w)
 		}
 	}

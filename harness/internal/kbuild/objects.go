@@ -63,21 +63,21 @@ func readObjects(files fs.FS, arch string, symbols symbolTable) (map[string]*exp
 }
 
 func (f *objectFinder) newMakefile(dir string) *makefile {
-	here := []word{{dir, always}}
+	folder := []word{{dir, always}}
 	return &makefile{
 		files: f.files, symbols: f.symbols, inherited: f.exported,
-		variables: map[string][]word{"src": here, "obj": here},
+		variables: map[string][]word{"src": folder, "obj": folder},
 	}
 }
 
 func (f *objectFinder) readTopLevel(arch string) error {
-	top, err := readText(f.files, "Makefile")
+	topMakefile, err := readText(f.files, "Makefile")
 	if err != nil {
 		return err
 	}
 
 	m := f.newMakefile(".")
-	lists := strings.Join(topLevelList.FindAllString(top, -1), "")
+	lists := strings.Join(topLevelList.FindAllString(topMakefile, -1), "")
 	if err := errors.Join(m.read(lists), m.readFile("arch/"+arch+"/Makefile")); err != nil {
 		return err
 	}
@@ -132,27 +132,28 @@ func (f *objectFinder) readFolder(dir string, conditions folderConditions) error
 		f.add(m, dir, w, folderConditions{conditions.entered, conditions.entered})
 	}
 	for _, w := range slices.Concat(m.variables["subdir-y"], m.variables["subdir-m"]) {
-		f.add(m, dir, word{w.text + "/", w.when}, folderConditions{conditions.entered, never})
+		f.add(m, dir, word{w.text + "/", w.condition}, folderConditions{conditions.entered, never})
 	}
 
 	f.addCustomRuleObjects(m, dir, conditions)
 	return nil
 }
 
-// add records a folder or an object of a list such as obj-y. For obj-m, moduleSuffix is "-m".
+// add records w, which is a folder or an object from a list such as obj-y. For obj-m, moduleSuffix is "-m".
 func (f *objectFinder) add(m *makefile, dir string, w word, conditions folderConditions, moduleSuffix ...string) {
 	if strings.HasSuffix(w.text, "/") {
 		folder := path.Join(dir, w.text)
 		old := cmp.Or(f.pending[folder], folderConditions{never, never})
 		f.pending[folder] = folderConditions{
-			or(old.entered, and(conditions.entered, w.when)), or(old.builtIn, and(conditions.builtIn, w.when)),
+			or(old.entered, and(conditions.entered, w.condition)),
+			or(old.builtIn, and(conditions.builtIn, w.condition)),
 		}
 		return
 	}
 
-	when := and(conditions.builtIn, w.when)
+	condition := and(conditions.builtIn, w.condition)
 	if moduleSuffix != nil {
-		when = and(conditions.entered, w.when)
+		condition = and(conditions.entered, w.condition)
 	}
 
 	// A composite object foo.o is linked from the objects (its parts) that foo-y and foo-objs list.
@@ -162,8 +163,8 @@ func (f *objectFinder) add(m *makefile, dir string, w word, conditions folderCon
 	}
 
 	// foo.o is compiled from foo.c only if it has no parts.
-	recordObject(f.objects, dir, word{w.text, and(when, not(notEmpty(parts)))})
-	for _, part := range onlyIf(when, parts) {
+	recordObject(f.objects, dir, word{w.text, and(condition, not(notEmpty(parts)))})
+	for _, part := range onlyIf(condition, parts) {
 		recordObject(f.objects, dir, part)
 	}
 }
@@ -177,20 +178,20 @@ func (f *objectFinder) addCustomRuleObjects(m *makefile, dir string, conditions 
 
 		for _, w := range m.variables[name] {
 			if !strings.HasPrefix(w.text, dir+"/") {
-				recordObject(f.customRuleObjects, dir, word{w.text, and(conditions.builtIn, w.when)})
+				recordObject(f.customRuleObjects, dir, word{w.text, and(conditions.builtIn, w.condition)})
 			}
 		}
 	}
 }
 
 func recordObject(objects map[string]*expr, dir string, w word) {
-	if !strings.HasSuffix(w.text, ".o") || w.when == never {
+	if !strings.HasSuffix(w.text, ".o") || w.condition == never {
 		return
 	}
 
 	// A Makefile's own rule may add a second suffix to an object's name, as in foo.nvhe.o from foo.c.
 	stem := path.Join(dir, strings.TrimSuffix(w.text, ".o"))
 	for _, name := range slices.Compact([]string{stem, strings.TrimSuffix(stem, path.Ext(stem))}) {
-		objects[name] = or(cmp.Or(objects[name], never), w.when)
+		objects[name] = or(cmp.Or(objects[name], never), w.condition)
 	}
 }

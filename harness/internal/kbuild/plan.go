@@ -52,7 +52,7 @@ func (p plan) cost() (total int) {
 	return total
 }
 
-// combinePlans joins two plans. They may contradict each other, so the caller must check the result.
+// combinePlans joins two plans. They may contradict each other, so the joined plan is not guaranteed to work.
 func combinePlans(a, b plan) plan {
 	if !a.possible() {
 		return a
@@ -69,14 +69,15 @@ func combinePlans(a, b plan) plan {
 	return plan{settings: settings}
 }
 
-func cheaper(a, b plan) plan {
+func cheaperPlan(a, b plan) plan {
 	if a.possible() && (!b.possible() || a.cost() <= b.cost()) || !b.possible() && len(a.blockedBy) > 0 {
 		return a
 	}
 	return b
 }
 
-// planner looks for lines to add to a config's fragment. It never changes a line that is already in the fragment.
+// planner looks for CONFIG_X=value lines to add to a config fragment, so that a goal is met. It never changes a line
+// that is already in the fragment.
 type planner struct {
 	*config
 
@@ -110,7 +111,7 @@ func (p *planner) planUnmetGoal(g goal) plan {
 	case opAnd, opOr:
 		left := p.plan(g.forExpr(e.left))
 		if needsBoth := (e.op == opAnd) != g.atMost; !needsBoth {
-			return cheaper(left, p.plan(g.forExpr(e.right)))
+			return cheaperPlan(left, p.plan(g.forExpr(e.right)))
 		} else if !left.possible() {
 			return left
 		}
@@ -134,7 +135,7 @@ func (p *planner) planComparison(e *expr, want bool) plan {
 	for _, left := range p.possibleValues(e.left) {
 		for _, right := range p.possibleValues(e.right) {
 			if e.op.compare(left.String(), right.String()) == want {
-				result = cheaper(result, combinePlans(p.planExactly(e.left, left), p.planExactly(e.right, right)))
+				result = cheaperPlan(result, combinePlans(p.planExactly(e.left, left), p.planExactly(e.right, right)))
 			}
 		}
 	}
@@ -178,7 +179,7 @@ func (p *planner) planSymbol(s *symbol, g goal) plan {
 
 	result := p.planPrompt(setting{s, yes})
 	if g.value == module && p.canBeModule(s) {
-		result = cheaper(result, p.planPrompt(setting{s, module}))
+		result = cheaperPlan(result, p.planPrompt(setting{s, module}))
 	}
 	// allnoconfig answers n to a prompt, so a default counts only while the prompt is hidden.
 	if result.possible() && s.visible == s.dependsOn || !p.allowed(setting{s, g.value}) {
@@ -193,9 +194,9 @@ func (p *planner) planSymbol(s *symbol, g goal) plan {
 	}
 
 	hidePrompt := p.plan(atMost(s.visible, no))
-	result = cheaper(result, combinePlans(hidePrompt, p.planDefault(s, g)))
-	result = cheaper(result, combinePlans(hidePrompt, combinePlans(dependencies, p.plan(g.forExpr(s.impliedBy)))))
-	result = cheaper(result, combinePlans(dependencies, p.plan(g.forExpr(s.selectedBy))))
+	result = cheaperPlan(result, combinePlans(hidePrompt, p.planDefault(s, g)))
+	result = cheaperPlan(result, combinePlans(hidePrompt, combinePlans(dependencies, p.plan(g.forExpr(s.impliedBy)))))
+	result = cheaperPlan(result, combinePlans(dependencies, p.plan(g.forExpr(s.selectedBy))))
 	if !result.possible() {
 		return p.planPrompt(setting{s, yes}) // report what blocks this option, not what blocks its selectors
 	}
@@ -204,12 +205,12 @@ func (p *planner) planSymbol(s *symbol, g goal) plan {
 
 // planPrompt sets an option through its prompt.
 func (p *planner) planPrompt(line setting) plan {
-	s, needed := line.symbol, line.value
+	s, minVisibility := line.symbol, line.value
 	if s.kind == boolType {
-		needed = module
+		minVisibility = module
 	}
 
-	prompt := p.plan(atLeast(s.visible, needed))
+	prompt := p.plan(atLeast(s.visible, minVisibility))
 	switch {
 	case !prompt.possible() || p.fragment[s] == line.value.String():
 		return prompt
@@ -224,7 +225,7 @@ func (p *planner) planDefault(s *symbol, g goal) plan {
 	result, disableEarlierDefaults := impossible, plan{}
 	for _, d := range s.defaults {
 		useThisDefault := combinePlans(p.plan(g.forExpr(d.condition)), p.plan(g.forExpr(d.value)))
-		result = cheaper(result, combinePlans(disableEarlierDefaults, useThisDefault))
+		result = cheaperPlan(result, combinePlans(disableEarlierDefaults, useThisDefault))
 		disableEarlierDefaults = combinePlans(disableEarlierDefaults, p.plan(atMost(d.condition, no)))
 	}
 	return result
@@ -236,7 +237,7 @@ func (p *planner) planOff(s *symbol, g goal) plan {
 		result := impossible
 		for _, other := range s.choice.members {
 			if other != s {
-				result = cheaper(result, p.planPrompt(setting{other, yes}))
+				result = cheaperPlan(result, p.planPrompt(setting{other, yes}))
 			}
 		}
 		return result
@@ -249,7 +250,7 @@ func (p *planner) planOff(s *symbol, g goal) plan {
 	result := p.plan(g.forExpr(s.selectedBy))
 	if !p.isTrue(s.visible) {
 		d := p.firstDefault(s)
-		result = combinePlans(result, cheaper(p.plan(g.forExpr(d.value)), p.plan(g.forExpr(d.condition))))
+		result = combinePlans(result, cheaperPlan(p.plan(g.forExpr(d.value)), p.plan(g.forExpr(d.condition))))
 	}
 	return result
 }

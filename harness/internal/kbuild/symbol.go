@@ -14,7 +14,7 @@ const (
 type symbol struct {
 	name string // without CONFIG_
 	kind symbolType
-	expr *expr
+	expr *expr // the expression that consists of only this symbol
 
 	dependsOn  *expr
 	visible    *expr // when the user can set it
@@ -28,6 +28,7 @@ type symbol struct {
 	probesToolchain bool // its value comes from running the compiler or another tool
 }
 
+// conditional is the argument of a default, select or imply line, with the line's "if" condition.
 type conditional struct{ value, condition *expr }
 
 // choice is a group of options of which one is on.

@@ -143,26 +143,26 @@ func (a *analyzer) stateOfEdit(file *source, e edit) result {
 type location struct {
 	file         *source
 	line, column int
-	// exactToken asks for the state of this token itself. If it is not set, an operand of &&, || or ?: inherits the
-	// state of the leftmost operand of its statement that is on the same line.
+	// exactToken asks for the state of this token itself. If it is not set, operands of &&, || or ?: that share a
+	// statement and a line all get the state of the leftmost one.
 	exactToken bool
 }
 
-func (p location) String() string { return fmt.Sprintf("%s:%d", p.file.path, p.line) }
+func (loc location) String() string { return fmt.Sprintf("%s:%d", loc.file.path, loc.line) }
 
 // stateAt returns the state of any token in a file that was built.
-func (a *analyzer) stateAt(p location) result {
-	if asmOffsetsFile.MatchString(p.file.path) {
+func (a *analyzer) stateAt(loc location) result {
+	if asmOffsetsFile.MatchString(loc.file.path) {
 		return unknown("the file is compiled only to generate constants for assembly code")
 	}
-	if branch := p.file.inactiveBranchAt(p.line); branch != nil {
-		return a.stateInInactiveBranch(p, branch)
+	if branch := loc.file.inactiveBranchAt(loc.line); branch != nil {
+		return a.stateInInactiveBranch(loc, branch)
 	}
-	if directive := p.file.DirectiveAt(p.line); directive != nil {
-		return a.stateInDirective(p, directive)
+	if directive := loc.file.DirectiveAt(loc.line); directive != nil {
+		return a.stateInDirective(loc, directive)
 	}
 
-	c, found := p.inCode()
+	c, found := loc.inCode()
 	if !found {
 		return unknown("the line has no code")
 	}

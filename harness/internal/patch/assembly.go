@@ -20,7 +20,7 @@ type assemblyLine struct {
 
 // assemblyLines returns the lines of the function or macro that contains the location c, and the index of c's line
 // among them.
-func assemblyLines(c codeLocation) (lines []assemblyLine, at int) {
+func assemblyLines(c codeLocation) (lines []assemblyLine, index int) {
 	tokens, inAlternative := c.tokens(), false
 	for i := c.definition.First; i < c.definition.End; i = tokens.LineEnd(i) {
 		number := tokens[i].Line
@@ -36,15 +36,15 @@ func assemblyLines(c codeLocation) (lines []assemblyLine, at int) {
 		}
 
 		if number == c.line {
-			at = len(lines)
+			index = len(lines)
 		}
 		lines = append(lines, line)
 	}
-	return lines, at
+	return lines, index
 }
 
 func (a *analyzer) stateInAssembly(c codeLocation) result {
-	lines, at := assemblyLines(c)
+	lines, index := assemblyLines(c)
 	name, bodyCoverage := c.definition.Name(), c.file.coverageOf(c.lines())
 	has := func(kind csource.AssemblyKind) bool {
 		return slices.ContainsFunc(lines, func(l assemblyLine) bool { return l.Kind == kind })
@@ -55,7 +55,7 @@ func (a *analyzer) stateInAssembly(c codeLocation) result {
 		uses := a.stateOfUses(symbolOf(c, name))
 		return uses.forSymbol(name, !uses.mayHaveRun())
 	case !bodyCoverage.hasStmtRow && (name == "" || !has(csource.Instruction)):
-		return a.stateOutsideAsmFunction(c, lines[at])
+		return a.stateOutsideAsmFunction(c, lines[index])
 	case !bodyCoverage.hasStmtRow && c.file.maybeNeverBuiltBranchAt(c.line) != nil:
 		return stateOfBranchWithoutCode(c.file.maybeNeverBuiltBranchAt(c.line)).forSymbol(name, markUntested)
 	case !bodyCoverage.hasStmtRow && len(c.file.coverage) > 0:
@@ -63,7 +63,7 @@ func (a *analyzer) stateInAssembly(c codeLocation) result {
 	case bodyCoverage.hit.empty():
 		return notRun("no check entered the function").forSymbol(name, markUntested)
 	}
-	return stateOfInstruction(c.file, lines, at, bodyCoverage.hit).forSymbol(name, noUntestedMark)
+	return stateOfInstruction(c.file, lines, index, bodyCoverage.hit).forSymbol(name, noUntestedMark)
 }
 
 // stateOutsideAsmFunction returns the state (ran, not-run, not-built or unknown) of a line outside any function. A line
@@ -73,18 +73,18 @@ func (a *analyzer) stateOutsideAsmFunction(c codeLocation, line assemblyLine) re
 	for _, d := range c.outline.Definitions {
 		if d.Kind == csource.AssemblyCode && d != c.definition && line.Kind != csource.Data && tokens.Has(d.Names...) &&
 			d.Names != nil && !c.exactToken {
-			target := c
-			target.definition, target.exactToken = d, true
-			return a.stateInAssembly(target.at(d.First))
+			function := c
+			function.definition, function.exactToken = d, true
+			return a.stateInAssembly(function.atToken(d.First))
 		}
 	}
 	return unknown("the line has no machine code")
 }
 
-// stateOfInstruction returns the state of one line of a function or macro that has is_stmt rows in the DWARF line
+// stateOfInstruction returns the state of lines[index], in a function or macro that has is_stmt rows in the DWARF line
 // table. entered is the set of checks that entered the function.
-func stateOfInstruction(file *source, lines []assemblyLine, at int, entered checkSet) result {
-	line := lines[at]
+func stateOfInstruction(file *source, lines []assemblyLine, index int, entered checkSet) result {
+	line := lines[index]
 	switch {
 	case line.inAlternative:
 		return unknown("the kernel may have replaced these instructions during boot")
@@ -103,37 +103,38 @@ func stateOfInstruction(file *source, lines []assemblyLine, at int, entered chec
 	// A label or directive inherits the state of the instruction that it belongs to.
 	if line.Kind != csource.Instruction {
 		isCode := func(l assemblyLine) bool { return l.Kind == csource.Instruction || l.hasStmtRow }
-		if next := slices.IndexFunc(lines[at:], isCode); next > 0 && (line.Labelled || !followsInstruction(lines, at)) {
-			return stateOfInstruction(file, lines, at+next, entered)
+		next := slices.IndexFunc(lines[index:], isCode)
+		if next > 0 && (line.Labelled || !followsInstruction(lines, index)) {
+			return stateOfInstruction(file, lines, index+next, entered)
 		}
-		for before := at - 1; before >= 0; before-- {
-			if isCode(lines[before]) {
-				return stateOfInstruction(file, lines, before, entered)
+		for previous := index - 1; previous >= 0; previous-- {
+			if isCode(lines[previous]) {
+				return stateOfInstruction(file, lines, previous, entered)
 			}
 		}
 	}
-	return stateFromNeighbours(lines, at)
+	return stateFromNeighbours(lines, index)
 }
 
 // followsInstruction reports whether execution falls through to a line from the instruction above it.
-func followsInstruction(lines []assemblyLine, at int) bool {
-	for at--; at >= 0 && lines[at].Kind == csource.Annotation && !lines[at].Labelled; {
-		at--
+func followsInstruction(lines []assemblyLine, index int) bool {
+	for index--; index >= 0 && lines[index].Kind == csource.Annotation && !lines[index].Labelled; {
+		index--
 	}
-	return at >= 0 && lines[at].Kind == csource.Instruction && !lines[at].Branches
+	return index >= 0 && lines[index].Kind == csource.Instruction && !lines[index].Branches
 }
 
 // stateFromNeighbours returns the state of a line that uses a macro and has no row in the line table. The state comes
 // from the instructions that must run before or after the line.
-func stateFromNeighbours(lines []assemblyLine, at int) result {
-	for next := at + 1; next < len(lines) && !lines[next].Labelled && lines[next].Kind != csource.Conditional; next++ {
-		if !lines[next].confirmed.empty() {
-			return ran(lines[next].confirmed)
+func stateFromNeighbours(lines []assemblyLine, index int) result {
+	for i := index + 1; i < len(lines) && !lines[i].Labelled && lines[i].Kind != csource.Conditional; i++ {
+		if !lines[i].confirmed.empty() {
+			return ran(lines[i].confirmed)
 		}
 	}
 
-	for before := at - 1; before >= 0 && !lines[before+1].Labelled; before-- {
-		line := lines[before]
+	for previous := index - 1; previous >= 0 && !lines[previous+1].Labelled; previous-- {
+		line := lines[previous]
 		if line.Kind == csource.Conditional || line.Branches && (!line.hasStmtRow || !line.hit.empty()) {
 			break
 		}

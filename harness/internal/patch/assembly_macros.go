@@ -18,8 +18,8 @@ func (a *analyzer) stateInAsmMacro(c codeLocation) result {
 		if bodyCoverage.hit.empty() {
 			return notRun("no code that uses it ran").forSymbol(name, markUntested)
 		}
-		lines, at := assemblyLines(c)
-		return stateOfInstruction(c.file, lines, at, bodyCoverage.hit).forSymbol(name, noUntestedMark)
+		lines, index := assemblyLines(c)
+		return stateOfInstruction(c.file, lines, index, bodyCoverage.hit).forSymbol(name, noUntestedMark)
 	}
 
 	if uses := a.stateOfUses(symbolOf(c, name)); !uses.mayHaveRun() {
@@ -35,12 +35,13 @@ type assemblyCondition struct {
 }
 
 // macroLineStateFromUses returns the state of a line of a macro from the states of the macro's uses. It considers only
-// the uses whose arguments satisfy the .if conditions around the line. When the search has moved out from a nested
-// macro to the macro that invokes it, inner lists the nested macro's .if conditions that are still undecided.
-func (a *analyzer) macroLineStateFromUses(c codeLocation, inner []assemblyCondition, depth int) result {
-	lines, at := assemblyLines(c)
-	conditions, skippable := conditionsAround(lines, at)
-	skippable = skippable || lines[at].inAlternative || !c.file.maybeOmittedBranchAt(c.line).Contains(lines[0].number)
+// the uses whose arguments satisfy the .if conditions around the line. If the line itself invokes a macro,
+// nestedConditions lists that macro's .if conditions that are still undecided.
+func (a *analyzer) macroLineStateFromUses(c codeLocation, nestedConditions []assemblyCondition, depth int) result {
+	lines, index := assemblyLines(c)
+	conditions, skippable := conditionsAround(lines, index)
+	skippable = skippable || lines[index].inAlternative ||
+		!c.file.maybeOmittedBranchAt(c.line).Contains(lines[0].number)
 
 	best := notRun("this line is not in any expansion of the macro that ran")
 	scope := a.scopeOf(symbolOf(c, c.definition.Name()))
@@ -48,7 +49,7 @@ func (a *analyzer) macroLineStateFromUses(c codeLocation, inner []assemblyCondit
 		for _, u := range scope.usesIn(a.source(path)) {
 			operands := csource.ReadAssemblyLine(u.file.OnLine(u.line)).Operands
 			arguments := macroArguments(lines[0].Operands, operands)
-			unevaluated, satisfied := applyArguments(slices.Concat(conditions, inner), arguments)
+			unevaluated, satisfied := applyArguments(slices.Concat(conditions, nestedConditions), arguments)
 			if satisfied {
 				best = best.orBetter(a.stateOfUseWithConditions(u, unevaluated, depth))
 			}
@@ -77,20 +78,20 @@ func (a *analyzer) stateOfUseWithConditions(u use, unevaluated []assemblyConditi
 
 // conditionsAround returns the conditions of the .if directives around a line. skippable is set if a branch instruction
 // may jump over the line.
-func conditionsAround(lines []assemblyLine, at int) (conditions []assemblyCondition, skippable bool) {
-	if lines[at].Kind == csource.FunctionEnd {
+func conditionsAround(lines []assemblyLine, index int) (conditions []assemblyCondition, skippable bool) {
+	if lines[index].Kind == csource.FunctionEnd {
 		return nil, false
 	}
 
 	pendingJumpTargets := map[string]bool{}
-	for i, line := range lines[:at+1] {
+	for i, line := range lines[:index+1] {
 		for _, label := range line.Labels {
 			delete(pendingJumpTargets, label)
 		}
 
 		last := len(conditions) - 1
 		switch operation := line.Operation; {
-		case i == at && !strings.HasPrefix(operation, ".else") && operation != ".endif":
+		case i == index && !strings.HasPrefix(operation, ".else") && operation != ".endif":
 		case line.Branches || operation == ".exitm":
 			pendingJumpTargets[line.Target] = true
 		case operation == ".if":
@@ -118,14 +119,14 @@ func macroArguments(head, operands csource.Tokens) map[string]csource.Tokens {
 		parameters = parameters[1:]
 	}
 
-	given := operands.Split(csource.Span{End: len(operands)}, ",")
+	arguments := operands.Split(csource.Span{End: len(operands)}, ",")
 	values := map[string]csource.Tokens{}
 	for i, span := range parameters.Split(csource.Span{End: len(parameters)}, ",") {
 		parameter := parameters.In(span)
 		switch {
 		case operands.Has("="): // arguments by name
-		case i < len(given) && given[i].First < given[i].End:
-			values[parameter.Text(0)] = operands.In(given[i])
+		case i < len(arguments) && arguments[i].First < arguments[i].End:
+			values[parameter.Text(0)] = operands.In(arguments[i])
 		case parameter.Is(1, "="):
 			values[parameter.Text(0)] = parameter[2:]
 		}

@@ -28,8 +28,8 @@ const (
 
 // activity works out whether one branch of an #if was compiled. It assumes that the enclosing branches were.
 func (s *source) activity(b *csource.Branch) activity {
-	if known, found := s.activities[b]; found {
-		return known
+	if cached, found := s.activities[b]; found {
+		return cached
 	}
 	s.activities[b] = activityUnknown // stops the recursion if #if conditions depend on each other
 
@@ -57,7 +57,7 @@ func isAsmVersusCTest(b *csource.Branch) bool {
 	return test.Name != "if" && test.Arguments.Has("__ASSEMBLY__", "__ASSEMBLER__")
 }
 
-// condition evaluates a branch's test, together with the tests of the branches before it.
+// condition evaluates whether a branch's own test is true and the tests of the branches before it are false.
 func (s *source) condition(b *csource.Branch) csource.Value {
 	lookup := func(function, name string) csource.Value {
 		if value := s.analyzer.predefined(function, name); value.Known || function != "" && function != "defined" {
@@ -75,11 +75,11 @@ func (s *source) condition(b *csource.Branch) csource.Value {
 
 // inactiveBranchAt returns the outermost inactive branch around a line, or nil.
 func (s *source) inactiveBranchAt(line int) *csource.Branch {
-	var around []*csource.Branch
+	var enclosing []*csource.Branch
 	for b := s.BranchAt(line); b != nil; b = b.Parent {
-		around = append(around, b)
+		enclosing = append(enclosing, b)
 	}
-	for _, b := range slices.Backward(around) {
+	for _, b := range slices.Backward(enclosing) {
 		if s.activity(b) == inactive {
 			return b
 		}
@@ -144,7 +144,8 @@ func (a *analyzer) configValue(function, name string) csource.Value {
 var neverDefined = regexp.MustCompile(`^(__cplusplus|__CHECKER__|__GENKSYMS__|__BINDGEN__|__(ARM|AARCH64)EB__|` +
 	`__(alpha|hppa|ia64|loongarch|m68k|mips|powerpc|powerpc64|s390|s390x|sh|sparc)__|__riscv)$`)
 
-// predefined evaluates a macro that the config or the compiler defines.
+// predefined evaluates a macro that the kernel config or the compiler defines. function is what the condition applies
+// to the name, such as "defined" or "IS_ENABLED", or "" for the bare name.
 func (a *analyzer) predefined(function, name string) csource.Value {
 	if value := a.configValue(function, name); value.Known || function != "" && function != "defined" {
 		return value
@@ -199,7 +200,8 @@ func (s *source) macroValue(name string, line int, onlyDefined bool) csource.Val
 		if !onlyDefined {
 			value = csource.Evaluate(d.Macro().Body, s.analyzer.predefined)
 		}
-		if around := d.file.maybeOmittedBranchAt(d.FirstLine); around != nil && (!sameFile || !around.Contains(line)) {
+		enclosing := d.file.maybeOmittedBranchAt(d.FirstLine)
+		if enclosing != nil && (!sameFile || !enclosing.Contains(line)) {
 			value = csource.Value{}
 		}
 		values = append(values, value)
@@ -225,7 +227,7 @@ type define struct {
 // those above before.line.
 func (a *analyzer) defines(name string, before location) []define {
 	var found []define
-	for _, path := range a.sourceIndex().filesWith(name, defined) {
+	for _, path := range a.sourceIndex().filesWith(name, usageDefine) {
 		file := a.source(path)
 		for _, d := range file.Directives {
 			matches := d.Arguments.Text(0) == name && (d.Name == "define" || d.Name == "undef")
@@ -240,14 +242,14 @@ func (a *analyzer) defines(name string, before location) []define {
 
 // stateInInactiveBranch returns the state of a line in an #if branch that was not compiled. The line is flagged as
 // untested only if the branch contains the whole function, macro or other definition that the line belongs to.
-func (a *analyzer) stateInInactiveBranch(p location, branch *csource.Branch) result {
-	r := notBuilt(a.whyInactive(p.file, branch))
-	if directive := p.file.DirectiveAt(p.line); directive != nil {
+func (a *analyzer) stateInInactiveBranch(loc location, branch *csource.Branch) result {
+	r := notBuilt(a.whyInactive(loc.file, branch))
+	if directive := loc.file.DirectiveAt(loc.line); directive != nil {
 		name := directive.Macro().Name
 		return r.forSymbol(name, name != "")
 	}
 
-	c, found := p.inCode()
+	c, found := loc.inCode()
 	if !found {
 		return r
 	}

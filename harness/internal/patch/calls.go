@@ -26,8 +26,8 @@ var neverReturns = regexp.MustCompile(`(?i)(^|_)(exit|abort|panic|fatal|die|cras
 	`(_|$)|^BUG$`)
 
 func (a *analyzer) callee(name string) *callee {
-	if known := a.callees[name]; known != nil {
-		return known
+	if cached := a.callees[name]; cached != nil {
+		return cached
 	}
 
 	c := &callee{mayNotReturn: neverReturns.MatchString(name)}
@@ -57,23 +57,23 @@ func (a *analyzer) isMacroWithoutCalls(name string) bool {
 // resolveAlias returns the function that a macro is an alias for. It returns any other name unchanged.
 func (a *analyzer) resolveAlias(name string) string { return cmp.Or(a.callee(name).alias, name) }
 
-// isOutOfLine reports whether a file's call of a function cannot be inlined, and so must be a call instruction.
-// Executing such a call proves that its statement ran, because the optimiser never moves a call instruction out of the
-// if that guards it.
-func (a *analyzer) isOutOfLine(from *source, name string) bool {
+// isOutOfLine reports whether a call of a function from callingFile cannot be inlined, and so must be a call
+// instruction. Executing such a call proves that its statement ran, because the optimiser never moves a call
+// instruction out of the if that guards it.
+func (a *analyzer) isOutOfLine(callingFile *source, name string) bool {
 	name = a.resolveAlias(name)
 	if strings.HasPrefix(name, "__builtin") || csource.IsUpperCase(name) || a.callee(name).isMacro {
 		return false
 	}
 
 	declared := false
-	headers := slices.DeleteFunc(slices.Clone(a.sourceIndex().filesWith(name, mentioned)), func(path string) bool {
+	headers := slices.DeleteFunc(slices.Clone(a.sourceIndex().filesWith(name, usageMention)), func(path string) bool {
 		return !isHeader(path)
 	})
 	if len(headers) > maxParsedFiles {
 		return false
 	}
-	for _, path := range append(headers, from.path) {
+	for _, path := range append(headers, callingFile.path) {
 		for _, d := range a.source(path).outline().Definitions {
 			if d.Name() == name && d.Kind == csource.Function {
 				return false

@@ -49,7 +49,7 @@ func (a *analyzer) stateOfDefinitionUses(c codeLocation) result {
 	// A table of functions is often registered during boot, when no check is running. The table is therefore also
 	// treated as used if one of its functions was called.
 	for i := d.Body.First; i < d.Body.End && !best.ran() && !c.exactToken; i++ {
-		best = best.orBetter(a.stateOfNamedFunction(c.at(i)))
+		best = best.orBetter(a.stateOfNamedFunction(c.atToken(i)))
 	}
 	return best
 }
@@ -77,7 +77,7 @@ func (a *analyzer) stateOfInitialiserLine(c codeLocation) result {
 	var worst result
 	line := c.tokens().Lines(c.line, c.line)
 	for i := c.token; i < min(line.End, c.definition.Body.End); i++ {
-		if r := a.stateOfNamedFunction(c.at(i)); r.state != "" && (worst.state == "" || !r.ran()) {
+		if r := a.stateOfNamedFunction(c.atToken(i)); r.state != "" && (worst.state == "" || !r.ran()) {
 			worst = r
 		}
 	}
@@ -92,38 +92,38 @@ func (a *analyzer) stateOfNamedFunction(c codeLocation) result {
 		tokens.IsMember(c.token) {
 		return result{}
 	}
-	target, found := a.findFunction(c.file, name)
+	function, found := a.findFunction(c.file, name)
 	if !found {
 		return result{}
 	}
 
-	state := a.function(target).state
+	state := a.function(function).state
 	if !state.ran() {
 		return state.withReason("the line names the function " + name + ", and counts as that function")
 	}
 
 	// The function can also be called directly, or through another table.
-	if !a.hasOtherUses(symbolOf(target, name), c) {
+	if !a.hasOtherUses(symbolOf(function, name), c) {
 		return state.withReason("the line names the function " + name + ", and counts as that function")
 	}
 	return unknown(name + " ran, but it may not have been called through this table")
 }
 
-// findFunction returns the definition of the function that a name refers to in the file from.
-func (a *analyzer) findFunction(from *source, name string) (codeLocation, bool) {
-	files := a.sourceIndex().filesWith(name, mentioned)
+// findFunction returns the definition of the function that a name refers to in usingFile.
+func (a *analyzer) findFunction(usingFile *source, name string) (codeLocation, bool) {
+	files := a.sourceIndex().filesWith(name, usageMention)
 	var found []codeLocation
-	for _, path := range slices.Concat([]string{from.path}, files[:min(len(files), maxFilesPerSearch)]) {
+	for _, path := range slices.Concat([]string{usingFile.path}, files[:min(len(files), maxFilesPerSearch)]) {
 		file := a.source(path)
 		outline := file.outline()
 		for _, d := range outline.Definitions {
-			visible := !d.Static || a.sourceIndex().includes(from.path, path)
+			visible := !d.Static || a.sourceIndex().includes(usingFile.path, path)
 			if d.Name() != name || !visible || d.Kind != csource.Function && (d.Kind != csource.Variable || d.Extern) {
 				continue
 			}
 
-			c := codeLocation{location: location{file: file}, outline: outline, definition: d}.at(d.First)
-			if d.Kind == csource.Variable || file == from || file.hasCode(c.lines()) {
+			c := codeLocation{location: location{file: file}, outline: outline, definition: d}.atToken(d.First)
+			if d.Kind == csource.Variable || file == usingFile || file.hasCode(c.lines()) {
 				return c, d.Kind == csource.Function
 			}
 			found = append(found, c)
@@ -137,10 +137,10 @@ func (a *analyzer) findFunction(from *source, name string) (codeLocation, bool) 
 }
 
 var (
-	// exports matches the macros that only say who may link to a symbol. aliases matches the macros that give a symbol
-	// another name.
-	exports = regexp.MustCompile(`^EXPORT_|hidden_(def|proto|weak|data_def|ver)$|^(NOKPROBE|ALLOW_ERROR)_`)
-	aliases = regexp.MustCompile(`_alias$|^(versioned|compat)_symbol$`)
+	// exportMacros matches the macros that only say who may link to a symbol. aliasMacros matches the macros that give
+	// a symbol another name.
+	exportMacros = regexp.MustCompile(`^EXPORT_|hidden_(def|proto|weak|data_def|ver)$|^(NOKPROBE|ALLOW_ERROR)_`)
+	aliasMacros  = regexp.MustCompile(`_alias$|^(versioned|compat)_symbol$`)
 	// buildTimeMacros matches the macros that only assert or record something at build time.
 	buildTimeMacros = regexp.MustCompile(`(?i)static_assert$|^MODULE_`)
 )
@@ -150,25 +150,25 @@ func (a *analyzer) stateInMacroCall(c codeLocation) result {
 	tokens := c.tokens().In(c.definition.Span)
 	macro := tokens.Text(0)
 
-	if lines := c.file.coverageOf(c.lines()); lines.hasStmtRow {
-		r := ranIfAny(lines.hit)
-		if lines.confirmed.empty() {
+	if callCoverage := c.file.coverageOf(c.lines()); callCoverage.hasStmtRow {
+		r := ranIfAny(callCoverage.hit)
+		if callCoverage.confirmed.empty() {
 			r = r.unknownIfRan(reasonSharedAddress)
 		}
 		if first, _ := c.lines(); c.line != first || c.exactToken && c.token != c.definition.First {
 			r = r.unknownIfRan("code that " + macro + " defines ran, but it may not have used this argument")
 		}
-		return r.forSymbol(macro, lines.hit.empty())
+		return r.forSymbol(macro, callCoverage.hit.empty())
 	}
 
-	if exports.MatchString(macro) || aliases.MatchString(macro) {
+	if exportMacros.MatchString(macro) || aliasMacros.MatchString(macro) {
 		for _, argument := range tokens[1:] {
 			if argument.Kind != csource.Word {
 				continue
 			}
-			if target, found := a.findFunction(c.file, argument.Text); found {
-				r := a.function(target).state.withReason("the line counts as the function " + argument.Text)
-				if aliases.MatchString(macro) {
+			if function, found := a.findFunction(c.file, argument.Text); found {
+				r := a.function(function).state.withReason("the line counts as the function " + argument.Text)
+				if aliasMacros.MatchString(macro) {
 					r = r.unknownIfRan(argument.Text + " ran, but it may not have been called by this name")
 				}
 				return r.forSymbol(argument.Text, noUntestedMark)

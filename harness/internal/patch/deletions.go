@@ -10,13 +10,13 @@ import (
 // deletionEdit chooses the line of the new file whose coverage is reported in place of deleted lines. next is the
 // number of the first line after the deletion, in the new file.
 func deletionEdit(oldFile, newFile *csource.File, deleted []csource.Tokens, next int) edit {
-	following := newFile.Tokens.Lines(next, next).First
+	nextToken := newFile.Tokens.Lines(next, next).First
 	previousLine, nextLine := 0, 0
-	if following > 0 {
-		previousLine = newFile.Tokens[following-1].Line
+	if nextToken > 0 {
+		previousLine = newFile.Tokens[nextToken-1].Line
 	}
-	if following < len(newFile.Tokens) {
-		nextLine = newFile.Tokens[following].Line
+	if nextToken < len(newFile.Tokens) {
+		nextLine = newFile.Tokens[nextToken].Line
 	}
 
 	lines := lineRange{deleted[0][0].Line, deleted[len(deleted)-1][0].Line + 1}
@@ -66,14 +66,14 @@ func outlineAround(file *csource.File, line int) *csource.Outline {
 func deletedDefinition(oldFile *csource.File, lines lineRange) (name string, whole bool) {
 	outline := outlineAround(oldFile, lines.first)
 	span := outline.Tokens.Lines(lines.first, lines.end-1)
-	if around := outline.DefinitionAt(span.First); around != nil && around.First < span.First {
+	if enclosing := outline.DefinitionAt(span.First); enclosing != nil && enclosing.First < span.First {
 		// If the deleted function ends with the same lines as the function before it, git's diff may show the deletion
 		// as starting at the end of that earlier function.
-		inner := outline.DefinitionAt(around.End)
-		if inner == nil || !span.Contains(inner.First) || inner.Kind != around.Kind {
+		following := outline.DefinitionAt(enclosing.End)
+		if following == nil || !span.Contains(following.First) || following.Kind != enclosing.Kind {
 			return "", false
 		}
-		return inner.Name(), true
+		return following.Name(), true
 	}
 
 	if directive := oldFile.DirectiveAt(lines.first); directive != nil {

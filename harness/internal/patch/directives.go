@@ -6,12 +6,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-func (a *analyzer) stateInDirective(p location, d *csource.Directive) result {
+func (a *analyzer) stateInDirective(loc location, d *csource.Directive) result {
 	switch {
 	case d.Macro().Name != "":
-		return a.stateInMacro(p, d)
+		return a.stateInMacro(loc, d)
 	case d.Branch != nil:
-		return a.stateOfConditional(p, d)
+		return a.stateOfConditional(loc, d)
 	case strings.HasPrefix(d.Name, "include"):
 		return unknown("an #include has no code of its own")
 	}
@@ -20,9 +20,9 @@ func (a *analyzer) stateInDirective(p location, d *csource.Directive) result {
 
 // stateOfConditional returns the state of an #if, #else or #endif line. That is the best state of any code
 // inside the #if, in the order ran, unknown, not-run, not-built.
-func (a *analyzer) stateOfConditional(p location, d *csource.Directive) result {
+func (a *analyzer) stateOfConditional(loc location, d *csource.Directive) result {
 	const maxLinesWithoutCode = 20
-	best, file := notBuilt(a.whyInactive(p.file, d.Branch)), p.file
+	best, file := notBuilt(a.whyInactive(loc.file, d.Branch)), loc.file
 
 	for _, b := range d.Branch.AllBranches() {
 		if file.activity(b) == inactive {
@@ -36,14 +36,14 @@ func (a *analyzer) stateOfConditional(p location, d *csource.Directive) result {
 			best = best.orBetter(unknown("the lines inside the #if have no machine code"))
 		}
 		for line := b.FirstLine; line <= b.LastLine && !best.ran(); line++ {
-			isDefinition := !p.exactToken && file.activity(b) == alwaysActive &&
+			isDefinition := !loc.exactToken && file.activity(b) == alwaysActive &&
 				line-b.FirstLine < maxLinesWithoutCode && len(file.OnLine(line)) > 0
 			if directive := file.DirectiveAt(line); directive != nil && directive.Branch != nil {
 				continue
 			}
 			if file.hasCode(line, line) || !hasCode && isDefinition {
-				inside := a.stateAt(location{file: file, line: line})
-				best = best.orBetter(inside.withReason("judged by the code inside this #if"))
+				lineState := a.stateAt(location{file: file, line: line})
+				best = best.orBetter(lineState.withReason("judged by the code inside this #if"))
 			}
 		}
 	}
@@ -51,27 +51,27 @@ func (a *analyzer) stateOfConditional(p location, d *csource.Directive) result {
 }
 
 // stateInMacro returns the state of a location in a #define, which comes from the code that uses the macro.
-func (a *analyzer) stateInMacro(p location, d *csource.Directive) result {
+func (a *analyzer) stateInMacro(loc location, d *csource.Directive) result {
 	macro := d.Macro()
-	if b := p.file.BranchAt(d.FirstLine); b != nil && b.IncludeGuard && b.Directive.Arguments.Has(macro.Name) {
+	if b := loc.file.BranchAt(d.FirstLine); b != nil && b.IncludeGuard && b.Directive.Arguments.Has(macro.Name) {
 		return unknown("an include guard has no code of its own")
 	}
 
-	uses := a.stateOfUses(symbol{name: macro.Name, kind: macroSymbol, file: p.file, line: d.FirstLine})
+	uses := a.stateOfUses(symbol{name: macro.Name, kind: macroSymbol, file: loc.file, line: d.FirstLine})
 	uses = uses.forSymbol(macro.Name, !uses.mayHaveRun())
-	if uses.ran() && !a.alwaysRunsInMacro(p, macro.Body) {
+	if uses.ran() && !a.alwaysRunsInMacro(loc, macro.Body) {
 		return uses.unknownIfRan(reasonConditionInMacro)
 	}
 	return uses
 }
 
 // alwaysRunsInMacro reports whether each use of a macro executes a location in its body.
-func (a *analyzer) alwaysRunsInMacro(p location, body csource.Tokens) bool {
-	line := body.Lines(p.line, p.line)
-	if line.First == line.End || p.column > 0 && p.column < body[line.First].Column {
+func (a *analyzer) alwaysRunsInMacro(loc location, body csource.Tokens) bool {
+	line := body.Lines(loc.line, loc.line)
+	if line.First == line.End || loc.column > 0 && loc.column < body[line.First].Column {
 		return true
 	}
-	token := line.First + tokenAt(body.In(line), p.column)
+	token := line.First + tokenAt(body.In(line), loc.column)
 
 	// If the whole body is one statement expression, ({ ... }), analyse the statements inside it.
 	whole := csource.Span{End: len(body)}
@@ -83,8 +83,8 @@ func (a *analyzer) alwaysRunsInMacro(p location, body csource.Tokens) bool {
 		span = whole
 	}
 
-	f := newFlowGraph(body, whole, span, a.buildInfoOf(p.file))
-	n := f.at(token)
+	f := newFlowGraph(body, whole, span, a.buildInfoOf(loc.file))
+	n := f.nodeAt(token)
 	if n == f.exit || inlineAsmMaySkip(body, csource.Span{First: n.span.First, End: token}) {
 		return n == f.exit
 	}

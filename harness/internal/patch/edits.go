@@ -54,15 +54,15 @@ func changeBlocks(hunks []report.Hunk) []changeBlock {
 // firstLines returns a hunk's first line in each file. If a hunk has no lines in one of the files, its header names the
 // line before the hunk in that file.
 func firstLines(hunk report.Hunk) (oldLine, newLine int) {
-	all := func(sign byte) bool {
+	allLinesHave := func(sign byte) bool {
 		return !slices.ContainsFunc(hunk.Lines, func(line string) bool { return line == "" || line[0] != sign })
 	}
 
 	oldLine, newLine = hunk.OldStart, hunk.NewStart
-	if all('+') {
+	if allLinesHave('+') {
 		oldLine++
 	}
-	if all('-') {
+	if allLinesHave('-') {
 		newLine++
 	}
 	return oldLine, newLine
@@ -71,12 +71,12 @@ func firstLines(hunk report.Hunk) (oldLine, newLine int) {
 // withAffectedLines extends the blocks with lines whose text is unchanged but whose meaning changed, because they are
 // now inside a comment or a macro definition, or are no longer inside one.
 func withAffectedLines(blocks []changeBlock, oldFile, newFile *csource.File) []changeBlock {
-	var all []changeBlock
+	var extended []changeBlock
 	for i, b := range blocks {
-		if last := len(all) - 1; last >= 0 && all[last].added.end == b.added.first {
-			all[last].deleted.end, all[last].added.end = b.deleted.end, b.added.end
+		if last := len(extended) - 1; last >= 0 && extended[last].added.end == b.added.first {
+			extended[last].deleted.end, extended[last].added.end = b.deleted.end, b.added.end
 		} else {
-			all = append(all, b)
+			extended = append(extended, b)
 		}
 
 		end := max(lastLine(newFile), lastLine(oldFile)+b.added.end-b.deleted.end) + 1
@@ -87,11 +87,11 @@ func withAffectedLines(blocks []changeBlock, oldFile, newFile *csource.File) []c
 			old := line - b.added.end + b.deleted.end
 			if len(oldFile.OnLine(old)) != len(newFile.OnLine(line)) ||
 				continuesDirective(oldFile, old) != continuesDirective(newFile, line) {
-				all[len(all)-1].deleted.end, all[len(all)-1].added.end = old+1, line+1
+				extended[len(extended)-1].deleted.end, extended[len(extended)-1].added.end = old+1, line+1
 			}
 		}
 	}
-	return all
+	return extended
 }
 
 // continuesDirective reports whether a backslash makes a line part of the directive above it.
@@ -143,15 +143,15 @@ func withoutCommentEdits(
 	oldFile, newFile *csource.File, deleted, added []csource.Tokens,
 ) (stillDeleted, stillAdded []csource.Tokens) {
 	for _, line := range added {
-		same := slices.IndexFunc(deleted, func(old csource.Tokens) bool {
+		match := slices.IndexFunc(deleted, func(old csource.Tokens) bool {
 			return len(old) == len(line) && old[0].Column == line[0].Column && old[0].Text == line[0].Text &&
 				old.String() == line.String() &&
 				continuesDirective(oldFile, old[0].Line) == continuesDirective(newFile, line[0].Line)
 		})
-		if same < 0 {
+		if match < 0 {
 			stillAdded = append(stillAdded, line)
 		} else {
-			stillDeleted, deleted = append(stillDeleted, deleted[:same]...), deleted[same+1:]
+			stillDeleted, deleted = append(stillDeleted, deleted[:match]...), deleted[match+1:]
 		}
 	}
 	return append(stillDeleted, deleted...), stillAdded
@@ -162,11 +162,11 @@ func withoutCommentEdits(
 func firstDifference(line csource.Tokens, deleted []csource.Tokens) int {
 	longest := 0
 	for _, old := range deleted {
-		shared := 0
-		for shared < min(len(old), len(line)) && old[shared].Text == line[shared].Text {
-			shared++
+		prefixLength := 0
+		for prefixLength < min(len(old), len(line)) && old[prefixLength].Text == line[prefixLength].Text {
+			prefixLength++
 		}
-		longest = max(longest, shared)
+		longest = max(longest, prefixLength)
 	}
 
 	if longest == 0 || longest == len(line) {

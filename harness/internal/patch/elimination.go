@@ -7,8 +7,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// deduceByElimination deduces which path a check took, by ruling out the other paths. For example, a check that reached
-// an if, and cannot have run its then branch, must have run its else branch.
+// deduceByElimination deduces which path a check (one of abilab's tests) took through a function, by ruling out the
+// other paths. For example, a check that reached an if, and cannot have run its then branch, must have run its else
+// branch.
 func (s *solver) deduceByElimination() {
 	s.findNotRuledOut()
 
@@ -68,11 +69,11 @@ func (s *solver) findNotRuledOut() {
 	}
 }
 
-// alwaysShowsInCoverage reports whether the coverage must show every check that ran a node, either at the node's
-// is_stmt address (where the DWARF line table says that the statement begins) or in an instruction of its line. That is
-// true for a store to memory and for a call of a function, unless the compiler may have merged it with an identical
-// statement. It is not true for a macro such as assert or BUG_ON, which has no instructions on a path where its result
-// is known.
+// alwaysShowsInCoverage reports whether the coverage must show every check that ran a node. The coverage can show a
+// check in an instruction of the node's line, or at its is_stmt address (where the DWARF line table says that the
+// statement begins). The result is true for a store to memory and for a call of a function, unless the compiler may
+// have merged it with an identical statement. It is false for a macro such as assert or BUG_ON, which has no
+// instructions on a path where its result is known.
 func (s *solver) alwaysShowsInCoverage(n *node) bool {
 	tokens := s.tokens.In(n.span)
 	isRealCall := func(name string) bool {

@@ -24,8 +24,8 @@ type evidence struct {
 	// reachedBy is the set of checks that are known to have reached the node. maybeReachedBy is the set that may have
 	// reached it. A check that is not in maybeReachedBy certainly did not reach the node.
 	reachedBy, maybeReachedBy checkSet
-	// notRuledOut is a more cautious maybeReachedBy. It excludes a check only if the check missed a store or a call on
-	// the same path, because the coverage always shows those.
+	// notRuledOut is like maybeReachedBy, but it excludes a check only if the check missed a store or a call on the
+	// same path, because the coverage always shows those.
 	notRuledOut checkSet
 	// removedAsDead is set if the compiler left the node out, because it can never run.
 	removedAsDead bool
@@ -115,8 +115,8 @@ func (s *solver) firstHitsAtOrAfter(n *node) checkSet {
 }
 
 // markMaybeReached records that checks may have reached a node although they did not hit its is_stmt address. It does
-// nothing for a call or a store, whose is_stmt row the optimiser never drops, or for a node that an #if may
-// leave out.
+// nothing for a call or a store, because the optimiser never drops their is_stmt rows. It also does nothing for a node
+// that an #if may leave out.
 func (s *solver) markMaybeReached(n *node, checks checkSet) {
 	if !s.callsOrStores(n) && !s.mayBeIfdefedOut(n) {
 		n.maybeReachedBy = n.maybeReachedBy.or(checks)
@@ -209,11 +209,11 @@ func (s *solver) findRanWithoutHit() {
 		}
 
 		checks := n.confirmed.and(n.lines.executed)
-		for above := n.dominator; above != s.entry && !checks.empty(); above = above.dominator {
-			if s.callsOrStores(above) && above.hasStmtRow {
+		for dominator := n.dominator; dominator != s.entry && !checks.empty(); dominator = dominator.dominator {
+			if s.callsOrStores(dominator) && dominator.hasStmtRow {
 				break
 			}
-			above.ranWithoutHit = above.ranWithoutHit.or(checks)
+			dominator.ranWithoutHit = dominator.ranWithoutHit.or(checks)
 		}
 	}
 }

@@ -52,13 +52,14 @@ type flowGraph struct {
 	// nodeOfToken maps each token of span to the node that it belongs to.
 	nodeOfToken []*node
 	labels      map[string]*node
-	all         []*node
+	all         []*node // includes the unreachable nodes
 
 	buildInfo
 }
 
 // buildInfo is what a flow graph needs to know about the build.
 type buildInfo struct {
+	// constant returns the value of a name in a condition, if that is known at compile time.
 	constant csource.Lookup
 	// mayNotReturn reports whether a call of a function or macro may not return to the next statement.
 	mayNotReturn func(name string) bool
@@ -79,13 +80,13 @@ type jumpTargets struct {
 }
 
 // newFlowGraph builds the graph of body. The tokens of span that are outside body belong to the entry.
-func newFlowGraph(tokens csource.Tokens, span, body csource.Span, c buildInfo) *flowGraph {
+func newFlowGraph(tokens csource.Tokens, span, body csource.Span, info buildInfo) *flowGraph {
 	f := &flowGraph{
 		tokens: tokens, span: span, nodeOfToken: make([]*node, span.End-span.First), labels: map[string]*node{},
-		buildInfo: c,
+		buildInfo: info,
 	}
-	f.entry = f.add(syntaxOnly, span)
-	f.exit = f.add(syntaxOnly, csource.Span{First: body.End, End: span.End})
+	f.entry = f.addNode(syntaxOnly, span)
+	f.exit = f.addNode(syntaxOnly, csource.Span{First: body.End, End: span.End})
 	f.entry.span.End = body.First
 
 	f.setNext(f.entry, f.statement(csource.ParseStatements(tokens, body), f.exit, jumpTargets{}))
@@ -94,12 +95,11 @@ func newFlowGraph(tokens csource.Tokens, span, body csource.Span, c buildInfo) *
 	return f
 }
 
-// at returns the node that a token belongs to.
-func (f *flowGraph) at(token int) *node { return f.nodeOfToken[token-f.span.First] }
+func (f *flowGraph) nodeAt(token int) *node { return f.nodeOfToken[token-f.span.First] }
 
-// add creates a node, and assigns the tokens of span to it. A nested node that is added later takes over its own
+// addNode creates a node, and assigns the tokens of span to it. A nested node that is added later takes over its own
 // tokens.
-func (f *flowGraph) add(kind nodeKind, span csource.Span) *node {
+func (f *flowGraph) addNode(kind nodeKind, span csource.Span) *node {
 	n := &node{kind: kind, span: span}
 	n.head = n
 	f.assignTokens(n, span)
@@ -131,24 +131,24 @@ func (f *flowGraph) statement(s *csource.Statement, next *node, targets jumpTarg
 	case csource.While, csource.For, csource.Do, csource.MacroLoop:
 		return f.loop(s, next, targets)
 	case csource.Label:
-		label := f.setNext(f.add(syntaxOnly, s.Span), next)
+		label := f.setNext(f.addNode(syntaxOnly, s.Span), next)
 		f.labels[f.tokens.Text(s.First)], label.isLoopOrLabel = label, true
 		return label
 	case csource.Case:
 		// Code that falls through goes directly to next and bypasses the label's node, because falling through does not
 		// show that the switch selected this case.
-		label := f.setNext(f.add(syntaxOnly, s.Span), next)
+		label := f.setNext(f.addNode(syntaxOnly, s.Span), next)
 		if targets.inSwitch != nil {
 			targets.inSwitch.next, label.guard = append(targets.inSwitch.next, label), targets.inSwitch
 		}
 		return next
 	default:
-		return f.simple(s, next, targets)
+		return f.simpleStatement(s, next, targets)
 	}
 }
 
-func (f *flowGraph) simple(s *csource.Statement, next *node, targets jumpTargets) *node {
-	n := f.add(statement, s.Span)
+func (f *flowGraph) simpleStatement(s *csource.Statement, next *node, targets jumpTargets) *node {
+	n := f.addNode(statement, s.Span)
 	if s.Kind == csource.Jump {
 		destinations := map[string]*node{"return": f.exit, "break": targets.breakTo, "continue": targets.continueTo}
 		next = destinations[f.tokens.Text(s.First)]
@@ -161,15 +161,15 @@ func (f *flowGraph) simple(s *csource.Statement, next *node, targets jumpTargets
 }
 
 func (f *flowGraph) block(s *csource.Statement, next *node, targets jumpTargets) *node {
-	open := f.add(syntaxOnly, s.Span)
-	open.span.End = open.span.First
+	openingBrace := f.addNode(syntaxOnly, s.Span)
+	openingBrace.span.End = openingBrace.span.First
 
 	if count := len(s.Children); s.End > s.First && f.tokens.Text(s.End-1) == "}" && f.tokens.Text(s.First) == "{" &&
 		(count == 0 || s.Children[count-1].End < s.End) {
-		closing := csource.Span{First: s.End - 1, End: s.End}
-		next = f.setNext(f.add(syntaxOnly, closing), next)
+		closingBrace := csource.Span{First: s.End - 1, End: s.End}
+		next = f.setNext(f.addNode(syntaxOnly, closingBrace), next)
 	}
-	return f.setNext(open, f.sequence(s.Children, next, targets, f.openingBraceLine(s)))
+	return f.setNext(openingBrace, f.sequence(s.Children, next, targets, f.openingBraceLine(s)))
 }
 
 // openingBraceLine returns the line of a block's opening brace. In a function's body, that brace is the token before
@@ -201,38 +201,39 @@ func (f *flowGraph) sequence(statements []*csource.Statement, next *node, target
 		for start > 0 && branch.Contains(f.tokens[statements[start-1].First].Line) {
 			start--
 		}
-		all := &csource.Statement{Span: csource.Span{First: statements[start].First, End: last.End}}
-		fork := f.add(syntaxOnly, csource.Span{})
+		group := &csource.Statement{Span: csource.Span{First: statements[start].First, End: last.End}}
+		fork := f.addNode(syntaxOnly, csource.Span{})
 		fork.next = []*node{f.sequence(statements[start:], next, targets, branch.FirstLine), next}
-		statements, next = statements[:start], f.addCompound(all, fork, next, "break", "continue", "return", "goto")
+		statements, next = statements[:start], f.addCompound(group, fork, next, "break", "continue", "return", "goto")
 	}
 	return next
 }
 
 // arms adds the first node of each of the two paths that the condition of guard chooses between.
-func (f *flowGraph) arms(guard, yes, no *node) (*node, *node) {
-	a, b := f.setNext(f.add(syntaxOnly, csource.Span{}), yes), f.setNext(f.add(syntaxOnly, csource.Span{}), no)
+func (f *flowGraph) arms(guard, ifTrue, ifFalse *node) (*node, *node) {
+	a := f.setNext(f.addNode(syntaxOnly, csource.Span{}), ifTrue)
+	b := f.setNext(f.addNode(syntaxOnly, csource.Span{}), ifFalse)
 	a.guard, a.otherArm, b.guard, b.otherArm = guard, b, guard, a
 	return a, b
 }
 
 func (f *flowGraph) ifStatement(s *csource.Statement, next *node, targets jumpTargets) *node {
-	head := f.add(statement, csource.Span{First: s.First, End: s.Body.First})
-	otherwise := next
+	head := f.addNode(statement, csource.Span{First: s.First, End: s.Body.First})
+	elsePath := next
 	if s.Else != nil {
-		keyword := f.add(syntaxOnly, csource.Span{First: s.Body.End, End: s.Else.First})
-		otherwise = f.setNext(keyword, f.statement(s.Else, next, targets))
+		keyword := f.addNode(syntaxOnly, csource.Span{First: s.Body.End, End: s.Else.First})
+		elsePath = f.setNext(keyword, f.statement(s.Else, next, targets))
 	}
 
-	yes, no := f.arms(head, f.statement(s.Body, next, targets), otherwise)
-	f.condition(head, s.Condition, yes, no, targets)
+	ifTrue, ifFalse := f.arms(head, f.statement(s.Body, next, targets), elsePath)
+	f.condition(head, s.Condition, ifTrue, ifFalse, targets)
 	return f.addCompound(s, head, next, "break", "continue")
 }
 
 // addCompound adds a node for the whole compound statement s, in front of its first node. If s contains none of the
 // keywords in jumps, execution must reach next after s, so next becomes the new node's postDominator.
 func (f *flowGraph) addCompound(s *csource.Statement, first, next *node, jumps ...string) *node {
-	n := f.add(syntaxOnly, csource.Span{})
+	n := f.addNode(syntaxOnly, csource.Span{})
 	n.next, n.span = []*node{first}, s.Span
 	if !f.tokens.In(s.Span).Has(jumps...) {
 		n.postDominator = next
@@ -241,7 +242,7 @@ func (f *flowGraph) addCompound(s *csource.Statement, first, next *node, jumps .
 }
 
 func (f *flowGraph) switchStatement(s *csource.Statement, next *node, targets jumpTargets) *node {
-	head := f.add(statement, csource.Span{First: s.First, End: s.Body.First})
+	head := f.addNode(statement, csource.Span{First: s.First, End: s.Body.First})
 	f.statement(s.Body, next, jumpTargets{breakTo: next, continueTo: targets.continueTo, inSwitch: head})
 	if !slices.ContainsFunc(head.next, func(n *node) bool { return f.tokens.Text(n.span.First) == "default" }) {
 		head.next = append(head.next, next)
@@ -267,36 +268,36 @@ func (f *flowGraph) loop(s *csource.Statement, next *node, targets jumpTargets) 
 	var start *node
 	parts := f.tokens.Split(s.Condition, ";")
 	if s.Kind == csource.For && len(parts) == 3 {
-		start = f.add(statement, span)
+		start = f.addNode(statement, span)
 		start.span.End, span, condition = parts[0].End, parts[1], parts[1]
 	}
 
-	head := f.add(statement, span)
+	head := f.addNode(statement, span)
 	loopBack := head
 	if start != nil {
-		loopBack = f.setNext(f.add(statement, parts[2]), head)
+		loopBack = f.setNext(f.addNode(statement, parts[2]), head)
 		f.addInner(f.setNext(start, head), parts[0], targets)
 		f.addInner(loopBack, parts[2], targets)
 	}
 
 	body := f.statement(s.Body, loopBack, jumpTargets{breakTo: next, continueTo: loopBack, inSwitch: targets.inSwitch})
-	yes, no := f.arms(head, body, next)
+	ifTrue, ifFalse := f.arms(head, body, next)
 	head.isLoopOrLabel = s.Kind != csource.Do
 
 	switch s.Kind {
 	case csource.MacroLoop:
-		head.next, yes.otherArm, no.otherArm = []*node{yes, no}, nil, nil
+		head.next, ifTrue.otherArm, ifFalse.otherArm = []*node{ifTrue, ifFalse}, nil, nil
 	case csource.Do:
-		start = f.setNext(f.add(syntaxOnly, csource.Span{First: s.First, End: s.First + 1}), body)
+		start = f.setNext(f.addNode(syntaxOnly, csource.Span{First: s.First, End: s.First + 1}), body)
 		fallthrough
 	default:
-		f.condition(head, condition, yes, no, targets)
+		f.condition(head, condition, ifTrue, ifFalse, targets)
 	}
 
 	if start == nil {
 		start = head
 	}
-	if !slices.Contains(head.next, no) && len(head.next) == 1 { // the loop's condition is always true
+	if !slices.Contains(head.next, ifFalse) && len(head.next) == 1 { // the loop's condition is always true
 		return start
 	}
 	return f.addCompound(s, start, next)
@@ -306,17 +307,17 @@ func (f *flowGraph) loop(s *csource.Statement, next *node, targets jumpTargets) 
 func (f *flowGraph) linkLabels() {
 	linked := map[*node]bool{}
 	for i := f.span.First; i < f.span.End; i++ {
-		label, from := f.labels[f.tokens[i].Text], f.at(i)
+		label, from := f.labels[f.tokens[i].Text], f.nodeAt(i)
 		if label == nil || from == label {
 			continue
 		}
 
-		switch before := f.tokens.Text(i - 1); {
-		case before == "goto" && from.span.First == i-1:
+		switch previousText := f.tokens.Text(i - 1); {
+		case previousText == "goto" && from.span.First == i-1:
 			f.setNext(from, label)
-		case before == "&&" && !f.tokens.IsWord(i-2) && f.tokens.Text(i-2) != ")": // the label's address
+		case previousText == "&&" && !f.tokens.IsWord(i-2) && f.tokens.Text(i-2) != ")": // the label's address
 			f.entry.inner = append(f.entry.inner, label)
-		case (before == "," || before == "(" || before == ":") && f.namesLabel(i):
+		case (previousText == "," || previousText == "(" || previousText == ":") && f.namesLabel(i):
 			from.next, from.postDominator = append(from.next, label), nil
 		default:
 			continue

@@ -25,32 +25,32 @@ func (a *analyzer) function(c codeLocation) *function {
 
 func (a *analyzer) stateOfFunction(c codeLocation) result {
 	first, last := c.lines()
-	lines, body := c.file.coverageOf(first, last), c.tokens().In(c.definition.Body)
-	lines.confirmed = c.confirmedInUnmergedCode()
+	functionCoverage, body := c.file.coverageOf(first, last), c.tokens().In(c.definition.Body)
+	functionCoverage.confirmed = c.confirmedInUnmergedCode()
 
 	switch duplicate := a.identicalFunction(c); {
 	case duplicate != "":
 		return a.stateFromCallers(c, "the compiler may have merged it with the identical function "+duplicate)
 	case !c.file.hasCode(first, last):
 		return a.stateOfFunctionWithoutCode(c)
-	case !lines.hasStmtRow && !lines.executed.empty():
+	case !functionCoverage.hasStmtRow && !functionCoverage.executed.empty():
 		return unknown("the function has no is_stmt rows in its DWARF line table")
-	case lines.hit.empty():
+	case functionCoverage.hit.empty():
 		return notRun("no check entered the function")
-	case !lines.confirmed.empty() && (!c.definition.Static || !isSpeculable(body)):
-		return ran(lines.confirmed)
+	case !functionCoverage.confirmed.empty() && (!c.definition.Static || !isSpeculable(body)):
+		return ran(functionCoverage.confirmed)
 	}
 
 	// The function was probably inlined, so its statements may begin at addresses that other paths of the caller also
 	// reach.
 	const whyUnknown = "the function was inlined, and has too little code to show whether it ran"
 	callers := a.stateOfUses(symbolOf(c, c.definition.Name()))
-	if checks := lines.hit.and(callers.checks); !checks.empty() {
+	if checks := functionCoverage.hit.and(callers.checks); !checks.empty() {
 		return ran(checks)
 	}
 	hasPrologueOrEpilogue := c.file.coverage[body[0].Line].Instructions || c.file.coverage[last].Instructions
-	if hasPrologueOrEpilogue && !lines.confirmed.empty() && !isHeader(c.file.path) {
-		return ran(lines.confirmed) // it also has an out-of-line copy, which is called through a pointer
+	if hasPrologueOrEpilogue && !functionCoverage.confirmed.empty() && !isHeader(c.file.path) {
+		return ran(functionCoverage.confirmed) // it also has an out-of-line copy, which is called through a pointer
 	}
 	return a.stateFromCallers(c, whyUnknown)
 }
@@ -66,11 +66,11 @@ func (a *analyzer) identicalFunction(c codeLocation) string {
 			continue
 		}
 
-		ownCoverage := c.file.coverageOf(c.lines())
+		thisCoverage := c.file.coverageOf(c.lines())
 		otherCoverage := c.file.coverageOf(c.tokens()[other.Body.First].Line+1, c.tokens()[other.End-1].Line)
 		duplicate := c
 		duplicate.definition = other
-		if ownCoverage.hasStmtRow != otherCoverage.hasStmtRow && !ownCoverage.hit.or(otherCoverage.hit).empty() &&
+		if thisCoverage.hasStmtRow != otherCoverage.hasStmtRow && !thisCoverage.hit.or(otherCoverage.hit).empty() &&
 			(otherCoverage.hasStmtRow || a.mayBeCalled(duplicate)) {
 			return other.Name()
 		}
@@ -98,9 +98,9 @@ func (a *analyzer) stateFromCallers(c codeLocation, whyUnknown string) result {
 func (a *analyzer) stateOfFunctionWithoutCode(c codeLocation) result {
 	first, _ := c.lines()
 	head := c.tokens()[c.definition.First:c.definition.Body.First]
-	inline := isHeader(c.file.path) || head.Has("inline", "__always_inline", "__inline")
+	isInline := isHeader(c.file.path) || head.Has("inline", "__always_inline", "__inline")
 
-	if branch := c.file.maybeNeverBuiltBranchAt(first); branch != nil && !inline {
+	if branch := c.file.maybeNeverBuiltBranchAt(first); branch != nil && !isInline {
 		return stateOfBranchWithoutCode(branch)
 	}
 	if c.definition.Static && len(calls(c.tokens().In(c.definition.Body))) == 0 {
@@ -116,13 +116,13 @@ func (a *analyzer) stateOfFunctionWithoutCode(c codeLocation) result {
 // line may be a preprocessor directive, or may be inside an #if that is false.
 func (a *analyzer) unenteredFunctionAround(file *source, line int) string {
 	outline := file.outlineWith(file.BranchAt(line))
-	next := outline.Tokens.Lines(line, line).First
-	d := outline.DefinitionAt(next)
-	if d == nil || d.Kind != csource.Function || d.First >= next || asmOffsetsFile.MatchString(file.path) {
+	token := outline.Tokens.Lines(line, line).First
+	d := outline.DefinitionAt(token)
+	if d == nil || d.Kind != csource.Function || d.First >= token || asmOffsetsFile.MatchString(file.path) {
 		return ""
 	}
 
-	c := codeLocation{location: location{file: file}, outline: outline, definition: d}.at(d.First)
+	c := codeLocation{location: location{file: file}, outline: outline, definition: d}.atToken(d.First)
 	if a.function(c).state.mayHaveRun() {
 		return ""
 	}

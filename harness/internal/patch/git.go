@@ -62,7 +62,8 @@ func (b Base) ancestryNote(ctx context.Context) string {
 		"To test only your own changes, use --base %.12s", b.Revision, forkPoint)
 }
 
-// locationVariables tell git where a repository is. Hooks and git rebase --exec set them for the caller's repository.
+// locationVariables tell git where a repository is. A git hook or git rebase --exec that starts abilab sets them for
+// its own repository.
 var locationVariables = []string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR"}
 
 // command returns a git command for the user's repository. Use it only for read-only plumbing commands. git diff and

@@ -39,9 +39,9 @@ type indexedFile struct {
 type wordUsage uint64
 
 const (
-	mentioned wordUsage = iota
-	defined             // after #define or #undef
-	pasted              // next to ##
+	usageMention wordUsage = iota
+	usageDefine            // after #define or #undef
+	usagePaste             // next to ##
 )
 
 type query struct {
@@ -115,11 +115,11 @@ var isWordByte = func() (table [256]bool) {
 	return table
 }()
 
-func hashWord(text string, at int) (hash uint64, end int) {
-	for hash = fnvOffsetBasis; at < len(text) && isWordByte[text[at]]; at++ {
-		hash = (hash ^ uint64(text[at])) * fnvPrime
+func hashWord(text string, offset int) (hash uint64, end int) {
+	for hash = fnvOffsetBasis; offset < len(text) && isWordByte[text[offset]]; offset++ {
+		hash = (hash ^ uint64(text[offset])) * fnvPrime
 	}
-	return hash, at
+	return hash, offset
 }
 
 // filterBits returns the element of the Bloom filter, and the bits in it, that are set for a word.
@@ -138,51 +138,51 @@ func (f *indexedFile) readWords() {
 	f.words = make([]uint64, 1<<bits.Len(uint(len(text)/128)))
 
 	var previousWordHash uint64
-	for at := 0; at < len(text); {
-		switch c := text[at]; {
+	for offset := 0; offset < len(text); {
+		switch c := text[offset]; {
 		case isWordByte[c]:
-			previousWordHash, at = hashWord(text, at)
-			f.add(previousWordHash, mentioned)
+			previousWordHash, offset = hashWord(text, offset)
+			f.add(previousWordHash, usageMention)
 		case c == '#':
-			at = f.readAfterHashSign(at+1, previousWordHash)
+			offset = f.readAfterHashSign(offset+1, previousWordHash)
 		default:
-			at++
+			offset++
 		}
 	}
 }
 
 // readAfterHashSign records the ## operator, #define, #undef or #include that a # begins. It returns the offset at
 // which to continue reading.
-func (f *indexedFile) readAfterHashSign(at int, previousWordHash uint64) int {
-	skipSpace := func(at int) int { return len(f.text) - len(strings.TrimLeft(f.text[at:], " \t")) }
+func (f *indexedFile) readAfterHashSign(offset int, previousWordHash uint64) int {
+	skipSpace := func(offset int) int { return len(f.text) - len(strings.TrimLeft(f.text[offset:], " \t")) }
 
-	if strings.HasPrefix(f.text[at:], "#") {
-		next, _ := hashWord(f.text, skipSpace(at+1))
-		f.add(previousWordHash, pasted)
-		f.add(next, pasted)
-		return at + 1
+	if strings.HasPrefix(f.text[offset:], "#") {
+		next, _ := hashWord(f.text, skipSpace(offset+1))
+		f.add(previousWordHash, usagePaste)
+		f.add(next, usagePaste)
+		return offset + 1
 	}
 
-	start := skipSpace(at)
+	start := skipSpace(offset)
 	_, end := hashWord(f.text, start)
 	switch argument := skipSpace(end); f.text[start:end] {
 	case "define", "undef":
 		name, _ := hashWord(f.text, argument)
-		f.add(name, defined)
+		f.add(name, usageDefine)
 	case "include", "include_next":
 		rest := f.text[min(argument+1, len(f.text)):]
 		if length := strings.IndexAny(rest, "\">\n"); length > 0 {
 			f.includes = append(f.includes, rest[:length])
 		}
 	}
-	return at
+	return offset
 }
 
 // filesWith returns the source files that may use a word in the given way. The search is textual, so the word may be in
 // a comment or a string.
 func (x *index) filesWith(word string, usage wordUsage) []string {
-	files, known := x.cachedQueries[query{word, usage}]
-	if known {
+	files, cached := x.cachedQueries[query{word, usage}]
+	if cached {
 		return files
 	}
 
@@ -199,13 +199,13 @@ func (x *index) filesWith(word string, usage wordUsage) []string {
 // has reports whether the file really uses the word in the given way. It searches the text, to reject a false positive
 // of the Bloom filter. That is cheaper than parsing the file.
 func (f *indexedFile) has(word string, usage wordUsage) bool {
-	for at := 0; ; {
-		found := strings.Index(f.text[at:], word)
-		if found < 0 || word == "" {
+	for offset := 0; ; {
+		index := strings.Index(f.text[offset:], word)
+		if index < 0 || word == "" {
 			return false
 		}
-		before, after := f.text[:at+found], f.text[at+found+len(word):]
-		at += found + len(word)
+		before, after := f.text[:offset+index], f.text[offset+index+len(word):]
+		offset += index + len(word)
 		if before != "" && isWordByte[before[len(before)-1]] || after != "" && isWordByte[after[0]] {
 			continue
 		}
@@ -213,7 +213,7 @@ func (f *indexedFile) has(word string, usage wordUsage) bool {
 		before, after = strings.TrimRight(before, " \t"), strings.TrimLeft(after, " \t")
 		isDefined := strings.HasSuffix(before, "define") || strings.HasSuffix(before, "undef")
 		isPasted := strings.HasSuffix(before, "##") || strings.HasPrefix(after, "##")
-		if usage == mentioned || usage == defined && isDefined || usage == pasted && isPasted {
+		if usage == usageMention || usage == usageDefine && isDefined || usage == usagePaste && isPasted {
 			return true
 		}
 	}
@@ -255,8 +255,8 @@ func (x *index) findIncluders() {
 	for _, file := range x.files {
 		for _, name := range file.includes {
 			targets := bySuffix[name]
-			if beside := path.Join(path.Dir(file.path), name); beside != file.path && bySuffix[beside] != nil {
-				targets = bySuffix[beside]
+			if sibling := path.Join(path.Dir(file.path), name); sibling != file.path && bySuffix[sibling] != nil {
+				targets = bySuffix[sibling]
 			} else if targets == nil { // kbuild generates asm/x.h for an arch that uses asm-generic/x.h
 				targets = bySuffix[strings.Replace(strings.TrimLeft(name, "./"), "asm/", "asm-generic/", 1)]
 			}

@@ -81,22 +81,22 @@ func (l *listing) readFile(path string, lines []string) Change {
 
 	number := 0
 	for _, line := range lines {
-		notes, text, _ := strings.Cut(line, "|")
-		notes += "  "
-		hunk.Lines = append(hunk.Lines, notes[1:2]+text)
-		if notes[1] != '+' {
+		margin, text, _ := strings.Cut(line, "|")
+		margin += "  "
+		hunk.Lines = append(hunk.Lines, margin[1:2]+text)
+		if margin[1] != '+' {
 			change.Old = append(change.Old, text+"\n"...)
 		}
-		if notes[1] == '-' {
+		if margin[1] == '-' {
 			continue
 		}
 
 		number++
 		change.New = append(change.New, text+"\n"...)
-		if sample, found := sampleCoverage[notes[0]]; found {
+		if sample, found := sampleCoverage[margin[0]]; found {
 			l.build.Coverage[path][number] = withStmtRow(sample, text)
 		}
-		if state := strings.TrimSpace(notes[2:]); state != "" {
+		if state := strings.TrimSpace(margin[2:]); state != "" {
 			l.expected = append(l.expected, fmt.Sprintf("%s:%d %s", path, number, state))
 		}
 	}

@@ -7,17 +7,17 @@ import (
 )
 
 // isMemberUse reports whether token i may refer to the struct or union member whose uses are being searched for.
-// within is the function or macro that contains the token.
-func (sc *scope) isMemberUse(u *use, tokens csource.Tokens, i int, within csource.Span) bool {
+// enclosing is the function or macro that contains the token.
+func (sc *scope) isMemberUse(u *use, tokens csource.Tokens, i int, enclosing csource.Span) bool {
 	if !tokens.IsMember(i) { // offsetof(struct s, member), container_of(p, struct s, member)
-		return sc.isOwnType(tokens.Text(i-2), u.file)
+		return sc.isDeclaringType(tokens.Text(i-2), u.file)
 	}
 
-	switch object := sc.objectType(tokens, i, within); {
-	case sc.isOwnType(object, u.file):
+	switch typeName := sc.objectType(tokens, i, enclosing); {
+	case sc.isDeclaringType(typeName, u.file):
 		u.whyUnknown = sc.whyMemberMayBeOmitted()
 		return true
-	case object != "" && sc.isOtherTypeWithMember(object, u.file):
+	case typeName != "" && sc.isOtherTypeWithMember(typeName, u.file):
 		return false
 	case sc.mayBelongToOtherType(u.file):
 		u.whyUnknown = "a member of this name was used, but it may belong to another type"
@@ -36,30 +36,30 @@ func (sc *scope) whyMemberMayBeOmitted() string {
 	return ""
 }
 
-// isOwnType reports whether, in the file user, name refers to the type that declares the member.
-func (sc *scope) isOwnType(name string, user *source) bool {
+// isDeclaringType reports whether, in usingFile, name refers to the type that declares the member.
+func (sc *scope) isDeclaringType(name string, usingFile *source) bool {
 	d := sc.definition
 	matches := name == d.Tag || d.Kind == csource.Type && slices.Contains(d.Names, name)
-	return name != "" && matches && !sc.isOtherTypeWithMember(name, user)
+	return name != "" && matches && !sc.isOtherTypeWithMember(name, usingFile)
 }
 
 // objectType returns the name of the type of x, where token i is the member in x.member or x->member. It returns "" if
 // the function or macro does not show the type.
-func (sc *scope) objectType(tokens csource.Tokens, i int, within csource.Span) string {
+func (sc *scope) objectType(tokens csource.Tokens, i int, enclosing csource.Span) string {
 	object := i - 2
 	if tokens.Is(object, "{", ",") {
-		return initialisedType(tokens[within.First:i])
+		return initialisedType(tokens[enclosing.First:i])
 	}
 	if !tokens.IsWord(object) || tokens.IsMember(object) {
 		return ""
 	}
 
-	for at := object - 1; at >= within.First; at-- {
-		if tokens[at].Text == tokens[object].Text && tokens.Declares(at) {
-			for at--; tokens.Text(at) == "*" || csource.IsKeyword(tokens.Text(at)) || tokens.Text(at) == "__user"; {
-				at--
+	for j := object - 1; j >= enclosing.First; j-- {
+		if tokens[j].Text == tokens[object].Text && tokens.Declares(j) {
+			for j--; tokens.Text(j) == "*" || csource.IsKeyword(tokens.Text(j)) || tokens.Text(j) == "__user"; {
+				j--
 			}
-			return tokens.Text(at)
+			return tokens.Text(j)
 		}
 	}
 	return ""
@@ -67,18 +67,18 @@ func (sc *scope) objectType(tokens csource.Tokens, i int, within csource.Span) s
 
 // initialisedType takes a variable's tokens from the start of its definition up to a designator such as .member. It
 // returns the variable's struct or union tag, or "" if the designator is in an array or a nested initialiser.
-func initialisedType(start csource.Tokens) string {
-	open := start.Index("{")
-	if !start.Is(open-1, "=") || start[:open].Has("[") {
+func initialisedType(tokens csource.Tokens) string {
+	brace := tokens.Index("{")
+	if !tokens.Is(brace-1, "=") || tokens[:brace].Has("[") {
 		return ""
 	}
 
-	for i := open + 1; i < len(start); i = start.Skip(i) {
-		if start.Is(i, "{", "(") && start.Skip(i) == len(start) {
+	for i := brace + 1; i < len(tokens); i = tokens.Skip(i) {
+		if tokens.Is(i, "{", "(") && tokens.Skip(i) == len(tokens) {
 			return ""
 		}
 	}
-	return start.Text(start.Index("struct", "union") + 1)
+	return tokens.Text(tokens.Index("struct", "union") + 1)
 }
 
 // otherType is another struct or union that has a member of the same name.
@@ -90,7 +90,7 @@ type otherType struct {
 // otherTypesWithMember returns the other types that have a member of the same name. complete is false if more than
 // maxParsedFiles files mention the name, in which case none of them is parsed.
 func (sc *scope) otherTypesWithMember() (otherTypes []otherType, complete bool) {
-	files := sc.analyzer.sourceIndex().filesWith(sc.name, mentioned)
+	files := sc.analyzer.sourceIndex().filesWith(sc.name, usageMention)
 	if sc.cachedOtherTypes == nil && len(files) <= maxParsedFiles {
 		sc.cachedOtherTypes = []otherType{}
 		for _, path := range files {
@@ -104,22 +104,22 @@ func (sc *scope) otherTypesIn(file *source) []otherType {
 	var otherTypes []otherType
 	outline := file.outline()
 	for _, d := range outline.Definitions {
-		own := file == sc.file && outline.Tokens[d.First].Line == sc.line
+		isDeclaringDefinition := file == sc.file && outline.Tokens[d.First].Line == sc.line
 		hasSameName := func(m csource.Member) bool { return slices.Contains(m.Names, sc.name) }
-		if !own && slices.ContainsFunc(d.Members, hasSameName) {
+		if !isDeclaringDefinition && slices.ContainsFunc(d.Members, hasSameName) {
 			otherTypes = append(otherTypes, otherType{file.path, append([]string{d.Tag}, d.Names...)})
 		}
 	}
 	return otherTypes
 }
 
-func (sc *scope) isOtherTypeWithMember(typeName string, user *source) bool {
+func (sc *scope) isOtherTypeWithMember(typeName string, usingFile *source) bool {
 	otherTypes, complete := sc.otherTypesWithMember()
 	if !complete { // assume that any type with a different name is such a type
 		return typeName != sc.definition.Tag && !slices.Contains(sc.definition.Names, typeName)
 	}
 	return slices.ContainsFunc(otherTypes, func(o otherType) bool {
-		return slices.Contains(o.names, typeName) && sc.isVisibleIn(o, user)
+		return slices.Contains(o.names, typeName) && sc.isVisibleIn(o, usingFile)
 	})
 }
 

@@ -2,10 +2,11 @@ package patch
 
 import "github.com/abilab-dev/abilab/harness/internal/csource"
 
-// checksOfMergedCopies returns the checks that may have executed a call's instructions while they ran another function.
-// When gcc inlines two functions into one caller, it can merge their identical last statements (tail merging). The line
-// table then attributes the merged instructions to only one of the two functions. So this looks for other functions in
-// the file that have the same statement but no machine code for it, and returns the checks that ran them.
+// checksOfMergedCopies returns the checks (abilab's tests) that may have executed a call's instructions while they ran
+// another function. When gcc inlines two functions into one caller, it can merge their identical last statements (tail
+// merging). The line table then attributes the merged instructions to only one of the two functions. So this looks for
+// other functions in the file that have the same statement but no machine code for it, and returns the checks that ran
+// them.
 func (s *source) checksOfMergedCopies(statement csource.Tokens) (checks checkSet) {
 	if len(calls(statement)) == 0 {
 		return ""

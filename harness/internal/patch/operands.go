@@ -12,21 +12,21 @@ var branchHints = []string{"likely", "unlikely", "__glibc_likely", "__glibc_unli
 // unwrapCondition removes the parentheses, macros such as likely(), and negations around a whole condition.
 func unwrapCondition(tokens csource.Tokens, span csource.Span) (inner csource.Span, negated bool) {
 	for span.End-span.First > 1 {
-		open := span.First
-		if tokens[open].Text == "!" {
-			open++
+		start := span.First
+		if tokens[start].Text == "!" {
+			start++
 		}
-		if tokens.IsCall(open) && slices.Contains(branchHints, tokens[open].Text) {
-			open++
+		if tokens.IsCall(start) && slices.Contains(branchHints, tokens[start].Text) {
+			start++
 		}
 
-		isSingle := span.End-open == 1 || tokens.IsCall(open) && tokens.Skip(open+1) == span.End
+		isSingleOperand := span.End-start == 1 || tokens.IsCall(start) && tokens.Skip(start+1) == span.End
 		switch {
-		case tokens.Text(open) == "(" && tokens.Skip(open) == span.End && open+1 < span.End:
+		case tokens.Text(start) == "(" && tokens.Skip(start) == span.End && start+1 < span.End:
 			negated = negated != (tokens[span.First].Text == "!")
-			span = csource.Span{First: open + 1, End: span.End - 1}
-		case tokens[span.First].Text == "!" && isSingle:
-			return csource.Span{First: open, End: span.End}, !negated
+			span = csource.Span{First: start + 1, End: span.End - 1}
+		case tokens[span.First].Text == "!" && isSingleOperand:
+			return csource.Span{First: start, End: span.End}, !negated
 		default:
 			return span, negated
 		}
@@ -34,8 +34,8 @@ func unwrapCondition(tokens csource.Tokens, span csource.Span) (inner csource.Sp
 	return span, negated
 }
 
-// condition adds the nodes and edges of a condition. The edges lead to ifTrue or ifFalse.
-// The first operand belongs to the existing node first, and each later operand of && and || becomes a new node.
+// condition adds the nodes and edges of a condition to the control flow graph. The edges lead to ifTrue or ifFalse. The
+// first operand belongs to the existing node first, and each later operand of && and || becomes a new node.
 func (f *flowGraph) condition(first *node, span csource.Span, ifTrue, ifFalse *node, targets jumpTargets) {
 	span, negated := unwrapCondition(f.tokens, span)
 	if negated {
@@ -52,7 +52,7 @@ func (f *flowGraph) condition(first *node, span csource.Span, ifTrue, ifFalse *n
 		for i, part := range slices.Backward(parts) {
 			n := first
 			if i > 0 {
-				n = f.add(operand, part)
+				n = f.addNode(operand, part)
 				n.head = first.head
 			}
 			f.condition(n, part, ifTrue, ifFalse, targets)
@@ -86,7 +86,7 @@ func (f *flowGraph) addInner(n *node, span csource.Span, targets jumpTargets) {
 		case text == "{" && (tokens.Text(i-1) == "(" || tokens.Text(i-1) == ",") &&
 			tokens[i:tokens.Skip(i)].Has(";"):
 			block := csource.ParseStatements(tokens, csource.Span{First: i, End: tokens.Skip(i)})
-			n.inner = append(n.inner, f.statement(block, f.add(syntaxOnly, csource.Span{}), targets))
+			n.inner = append(n.inner, f.statement(block, f.addNode(syntaxOnly, csource.Span{}), targets))
 			i = block.End - 1
 		case text == "&&" || text == "||" || text == "?":
 			i = f.addOperands(n, i, span.End, targets) - 1
@@ -97,18 +97,18 @@ func (f *flowGraph) addInner(n *node, span csource.Span, targets jumpTargets) {
 // addOperands adds nodes for the operands after an &&, || or ? operator, and returns the position at which they end.
 func (f *flowGraph) addOperands(n *node, operator, limit int, targets jumpTargets) int {
 	tokens := f.tokens[:limit]
-	ends := []string{",", ";", ")", "]", "}"}
+	terminators := []string{",", ";", ")", "]", "}"}
 	if tokens[operator].Text != "?" {
-		ends = append(ends, "&&", "||", "?")
+		terminators = append(terminators, "&&", "||", "?")
 	}
 
 	end := operator + 1
-	for end < limit && !slices.Contains(ends, tokens[end].Text) {
+	for end < limit && !slices.Contains(terminators, tokens[end].Text) {
 		end = tokens.Skip(end)
 	}
 
 	for _, part := range tokens.Split(csource.Span{First: operator + 1, End: end}, ":") {
-		inner := f.add(operand, part)
+		inner := f.addNode(operand, part)
 		inner.head, n.inner = n.head, append(n.inner, inner)
 		f.addInner(inner, part, targets)
 	}

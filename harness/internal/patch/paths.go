@@ -84,13 +84,13 @@ func (a *analyzer) otherArch(file string) string {
 	if a.isKernel() && folders[0] != "arch" {
 		return ""
 	}
-	own := archFolders[a.abi()]
+	targetFolders := archFolders[a.abi()]
 	if a.Target.Libc == target.Musl && !a.isKernel() {
-		own = own[:min(1, len(own))]
+		targetFolders = targetFolders[:min(1, len(targetFolders))]
 	}
 
 	for _, folder := range folders {
-		if archFolder.MatchString(folder) && !slices.Contains(own, folder) {
+		if archFolder.MatchString(folder) && !slices.Contains(targetFolders, folder) {
 			return folder
 		}
 	}
@@ -107,11 +107,11 @@ func (a *analyzer) whyNotBuilt(file string) string {
 		}
 	}
 
-	switch other := a.fileBuiltInstead(file); {
+	switch replacement := a.fileBuiltInstead(file); {
 	case testFile.MatchString(file):
 		return "it is a test, which abilab does not build"
-	case other != "":
-		return other + " is built in its place"
+	case replacement != "":
+		return replacement + " is built in its place"
 	case isHeader(file):
 		return "no file that was built includes it"
 	}
@@ -129,8 +129,8 @@ func (a *analyzer) kbuildTree() *kbuild.Tree {
 	return a.kbuild
 }
 
-// fileBuiltInstead returns the file of the same name that the build chose instead, such as an arch's own memcpy.S, or
-// "".
+// fileBuiltInstead returns the file of the same name that the build chose instead, such as an architecture's memcpy.S.
+// It returns "" if there is none.
 func (a *analyzer) fileBuiltInstead(file string) string {
 	stem := func(name string) string { return strings.TrimSuffix(path.Base(name), path.Ext(name)) }
 
@@ -172,17 +172,17 @@ func (a *analyzer) nonSourceLines(c Change) []report.ChangedLine {
 		return []report.ChangedLine{a.changedLine(r, c.Path, 0)}
 	}
 
-	before, after := meaningfulLines(c.Path, c.Old), meaningfulLines(c.Path, c.New)
+	oldLines, newLines := meaningfulLines(c.Path, c.Old), meaningfulLines(c.Path, c.New)
 	var lines []report.ChangedLine
 	for _, b := range changeBlocks(c.Hunks) {
 		count := len(lines)
 		for line := b.added.first; line < b.added.end; line++ {
-			if after[line] {
+			if newLines[line] {
 				lines = append(lines, a.changedLine(r, c.Path, line))
 			}
 		}
 		for line := b.deleted.first; line < b.deleted.end && len(lines) == count; line++ {
-			if before[line] {
+			if oldLines[line] {
 				lines = append(lines, a.changedLine(r, c.Path, max(1, b.added.first-1)))
 			}
 		}

@@ -35,13 +35,13 @@ func (s *solver) provenChecks(n *node) checkSet {
 	}
 
 	exclude := func(others checkSet, whyUnknown string) {
-		if left := checks.without(others); left != checks {
-			checks, n.whyUnknown = left, whyUnknown
+		if remaining := checks.without(others); remaining != checks {
+			checks, n.whyUnknown = remaining, whyUnknown
 		}
 	}
 
-	// Exclude the checks that may have taken another path, because that path may share the is_stmt address. Do not
-	// exclude them if some check took the other path without hitting that address, which shows that it is not shared.
+	// Exclude the checks that may have taken another path, because that path may share the is_stmt address. The address
+	// is known not to be shared if some check took the other path without hitting it.
 	hit := checks.or(n.hit)
 	for _, duplicate := range s.mergeCandidates(n) {
 		if duplicate.confirmed.and(duplicate.maybeReachedBy).subsetOf(hit) {
@@ -119,8 +119,9 @@ func (s *solver) provenByInstructions(n *node) checkSet {
 
 	// If some check executed the previous operand but not this one, then the machine code has a real branch between the
 	// two, and this operand was not evaluated speculatively.
-	if before := n.dominator; n.kind == operand && slices.Contains(before.next, n) && s.isAloneOnItsLines(before) &&
-		n.lines.executed.subsetOf(before.lines.executed) && n.lines.executed != before.lines.executed {
+	previous := n.dominator
+	if n.kind == operand && slices.Contains(previous.next, n) && s.isAloneOnItsLines(previous) &&
+		n.lines.executed.subsetOf(previous.lines.executed) && n.lines.executed != previous.lines.executed {
 		return n.lines.executed
 	}
 	return ""
@@ -134,7 +135,7 @@ func (s *solver) isAloneOnItsLines(n *node) bool {
 
 	lines := s.tokens.Lines(s.tokens[n.span.First].Line, s.tokens[n.span.End-1].Line)
 	for i := max(lines.First, s.span.First); i < min(lines.End, s.span.End); i++ {
-		if owner := s.at(i); owner != n && owner.kind != syntaxOnly && s.tokens.IsWord(i) {
+		if owner := s.nodeAt(i); owner != n && owner.kind != syntaxOnly && s.tokens.IsWord(i) {
 			return false
 		}
 	}
@@ -203,8 +204,8 @@ func (s *solver) nextStatement(n *node) *node {
 	return n
 }
 
-// guardOf returns the statement that decides whether n runs, or nil if a branch, a call or a memory access is between
-// the two.
+// guardOf returns the if, loop or switch that decides whether n runs. It returns nil if a branch, a call or a memory
+// access is between the two.
 func (s *solver) guardOf(n *node) *node {
 	for n.guard == nil && len(n.previous) == 1 {
 		n = n.previous[0]

@@ -76,7 +76,7 @@ func (a *analyzer) scopeOf(s symbol) *scope {
 	}
 	if s.kind != memberSymbol {
 		sc.findOtherDefines()
-		sc.otherDefiningFiles = append(sc.otherDefiningFiles, sc.filesWithOwnDefinition()...)
+		sc.otherDefiningFiles = append(sc.otherDefiningFiles, sc.filesWithOtherDefinition()...)
 
 		// An #if that cannot be evaluated may have left this definition out. The name then refers to another
 		// definition.
@@ -99,13 +99,13 @@ func (sc *scope) findOtherDefines() {
 	})
 
 	for _, d := range defines {
-		switch own := d.file == sc.file; {
-		case own && d.FirstLine == sc.line || d.Macro().Body.Key() == sc.name+" ":
-		case own && maybeOmitted != nil && !maybeOmitted.Contains(d.FirstLine) && d.Name == "define":
+		switch sameFile := d.file == sc.file; {
+		case sameFile && d.FirstLine == sc.line || d.Macro().Body.Key() == sc.name+" ":
+		case sameFile && maybeOmitted != nil && !maybeOmitted.Contains(d.FirstLine) && d.Name == "define":
 			sc.whyUnknown = reasonUncertainDefinition
-		case own && d.FirstLine > sc.line && sc.undefinedAt == 0:
+		case sameFile && d.FirstLine > sc.line && sc.undefinedAt == 0:
 			sc.undefinedAt = d.FirstLine
-		case !own && d.Name == "define" &&
+		case !sameFile && d.Name == "define" &&
 			(!undefinesFirst || !sc.analyzer.sourceIndex().includes(sc.file.path, d.file.path)):
 			sc.otherDefiningFiles = append(sc.otherDefiningFiles, d.file.path)
 		}
@@ -113,7 +113,7 @@ func (sc *scope) findOtherDefines() {
 
 }
 
-func (sc *scope) filesWithOwnDefinition() []string {
+func (sc *scope) filesWithOtherDefinition() []string {
 	files := sc.files()[1:]
 	if len(files) > maxParsedFiles {
 		return nil
@@ -129,7 +129,7 @@ func (sc *scope) isNamedInOtherBranch(branch *csource.Branch) bool {
 	})
 }
 
-// isDefinedIn reports whether a file has a definition of its own that hides the symbol.
+// isDefinedIn reports whether a file has another definition of the name, which hides the symbol.
 func (sc *scope) isDefinedIn(file *source) bool {
 	if sc.macro.Body.Key() == sc.name+" " { // "#define f f" only lets #ifdef detect f, and does not replace f
 		return false
@@ -152,10 +152,11 @@ func (sc *scope) isDefinedIn(file *source) bool {
 // files returns the source files that contain the name, and in which the symbol could be visible. The file that defines
 // the symbol is first.
 func (sc *scope) files() []string {
-	index, own := sc.analyzer.sourceIndex(), sc.file.path
-	files := []string{own}
-	for _, path := range index.filesWith(sc.name, mentioned) {
-		if path != own && (!sc.static || isHeader(own) || index.includes(path, own) || index.includes(own, path)) {
+	index, definingFile := sc.analyzer.sourceIndex(), sc.file.path
+	files := []string{definingFile}
+	for _, path := range index.filesWith(sc.name, usageMention) {
+		if path != definingFile && (!sc.static || isHeader(definingFile) ||
+			index.includes(path, definingFile) || index.includes(definingFile, path)) {
 			files = append(files, path)
 		}
 	}
@@ -166,20 +167,21 @@ func (sc *scope) files() []string {
 // to another definition there.
 func (sc *scope) visibility(file *source) (visible bool, whyUnknown string) {
 	const ambiguous = "the name was used, but it may refer to another definition"
-	index, own := sc.analyzer.sourceIndex(), sc.file.path
+	index, definingFile := sc.analyzer.sourceIndex(), sc.file.path
 	if sc.isHiddenFrom(file) {
 		return false, ""
 	}
 
-	seesSymbol := !sc.static || index.includes(file.path, own)
+	seesSymbol := !sc.static || index.includes(file.path, definingFile)
 	seesOtherDefinition := slices.ContainsFunc(sc.otherDefiningFiles, func(definer string) bool {
 		return index.includes(file.path, definer) || !isHeader(definer) && index.includes(definer, file.path)
 	})
 
 	switch {
-	case file == sc.file && !isHeader(own) && !slices.ContainsFunc(sc.otherDefiningFiles, sc.isIncludedBy):
+	case file == sc.file && !isHeader(definingFile) &&
+		!slices.ContainsFunc(sc.otherDefiningFiles, sc.includesDefiningFile):
 		return true, sc.whyUnknown
-	case !seesSymbol && !isHeader(own): // the symbol's file includes this file, and other files may do so too
+	case !seesSymbol && !isHeader(definingFile): // the symbol's file includes this file, and other files may do so too
 		return true, "it is used in " + file.path + ", which can be compiled with other definitions too"
 	case !seesSymbol && seesOtherDefinition:
 		return false, ""
@@ -193,14 +195,15 @@ func (sc *scope) visibility(file *source) (visible bool, whyUnknown string) {
 // isHiddenFrom reports whether the symbol is not visible in another file. That is so if the file has its own definition
 // of the name, or if the header that defines the symbol later has an #undef for it.
 func (sc *scope) isHiddenFrom(file *source) bool {
-	undefined := sc.undefinedAt > 0 && isHeader(sc.file.path) && sc.file.DirectiveAt(sc.undefinedAt).Name == "undef" &&
+	isUndefined := sc.undefinedAt > 0 && isHeader(sc.file.path) &&
+		sc.file.DirectiveAt(sc.undefinedAt).Name == "undef" &&
 		!sc.analyzer.sourceIndex().includes(sc.file.path, file.path) &&
 		sc.file.maybeOmittedBranchAt(sc.undefinedAt) == nil
-	return file != sc.file && sc.kind != memberSymbol && (undefined || sc.isDefinedIn(file))
+	return file != sc.file && sc.kind != memberSymbol && (isUndefined || sc.isDefinedIn(file))
 }
 
-// isIncludedBy reports whether a file may include the file that defines the symbol.
-func (sc *scope) isIncludedBy(file string) bool {
+// includesDefiningFile reports whether a file may include the file that defines the symbol.
+func (sc *scope) includesDefiningFile(file string) bool {
 	return sc.analyzer.sourceIndex().includes(file, sc.file.path)
 }
 
@@ -218,8 +221,8 @@ func (sc *scope) usesIn(file *source) []use {
 		}
 
 		// A call runs only if the operand that contains it is evaluated, so ask for the state of the exact token.
-		at := location{file: file, line: token.Line, column: token.Column, exactToken: true}
-		u := use{location: at, whyUnknown: whyUnknown}
+		loc := location{file: file, line: token.Line, column: token.Column, exactToken: true}
+		u := use{location: loc, whyUnknown: whyUnknown}
 		if sc.isUse(&u, i) {
 			u.exactToken = !u.inFunction || file.Tokens.IsCall(i)
 			uses = append(uses, u)
@@ -266,10 +269,10 @@ func (sc *scope) isUseInCode(u *use, c codeLocation) bool {
 	d := c.definition
 	u.inFunction = d.Kind == csource.Function || d.Kind == csource.AssemblyCode
 	switch macro := c.tokens().Text(d.First); {
-	case sc.isOwnDefinition(c) || d.Kind == csource.Prototype || d.Extern && slices.Contains(d.Names, sc.name):
+	case sc.isDefinitionItself(c) || d.Kind == csource.Prototype || d.Extern && slices.Contains(d.Names, sc.name):
 		return false
 	case macro != sc.name && d.Kind == csource.MacroCall &&
-		(exports.MatchString(macro) || buildTimeMacros.MatchString(macro)):
+		(exportMacros.MatchString(macro) || buildTimeMacros.MatchString(macro)):
 		return false
 	case sc.kind == memberSymbol:
 		return sc.isMemberUse(u, c.tokens(), c.token, d.Span)
@@ -291,7 +294,7 @@ func (sc *scope) whyUseMayNotRun(c codeLocation) string {
 	return ""
 }
 
-func (sc *scope) isOwnDefinition(c codeLocation) bool {
+func (sc *scope) isDefinitionItself(c codeLocation) bool {
 	if c.file != sc.file || sc.definition == nil {
 		return false
 	}

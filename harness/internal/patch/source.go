@@ -50,17 +50,17 @@ func (a *analyzer) source(path string) *source {
 // coverageOf returns the coverage of the lines from first to last as if they were one line.
 func (s *source) coverageOf(first, last int) lineCoverage {
 	var sum lineCoverage
-	set := s.analyzer.checkIDs.set
+	toSet := s.analyzer.checkIDs.set
 	start, _ := slices.BinarySearch(s.codeLines, first)
 	for _, number := range s.codeLines[start:] {
 		if number > last {
 			break
 		}
 		line := s.coverage[number]
-		sum.hasStmtRow, sum.confirmed = sum.hasStmtRow || line.HasStmtRow, sum.confirmed.or(set(line.Confirmed))
-		sum.hit = sum.hit.or(set(line.Hit))
+		sum.hasStmtRow, sum.confirmed = sum.hasStmtRow || line.HasStmtRow, sum.confirmed.or(toSet(line.Confirmed))
+		sum.hit = sum.hit.or(toSet(line.Hit))
 		sum.hasInstructions = sum.hasInstructions || line.Instructions
-		sum.executed = sum.executed.or(set(line.Executed))
+		sum.executed = sum.executed.or(toSet(line.Executed))
 	}
 	return sum
 }
@@ -113,30 +113,31 @@ type codeLocation struct {
 	token int
 }
 
-func (p location) inCode() (codeLocation, bool) {
-	outline := p.file.outline()
-	span := outline.Tokens.Lines(p.line, p.line)
+// inCode finds the definition that contains the location. It returns false if the line has no code.
+func (loc location) inCode() (codeLocation, bool) {
+	outline := loc.file.outline()
+	span := outline.Tokens.Lines(loc.line, loc.line)
 	if span.First == span.End {
-		outline = p.file.outlineWith(p.file.BranchAt(p.line))
-		span = outline.Tokens.Lines(p.line, p.line)
+		outline = loc.file.outlineWith(loc.file.BranchAt(loc.line))
+		span = outline.Tokens.Lines(loc.line, loc.line)
 	}
 	if span.First == span.End {
 		return codeLocation{}, false
 	}
 
-	token := span.First + tokenAt(outline.Tokens.In(span), p.column)
-	return codeLocation{p, outline, outline.DefinitionAt(token), token}, true
+	token := span.First + tokenAt(outline.Tokens.In(span), loc.column)
+	return codeLocation{loc, outline, outline.DefinitionAt(token), token}, true
 }
 
 // tokenAt returns the index of the token at a column. Column 0 stands for the whole line, and selects the first token
 // that begins new code. That skips a leading operator, the brace of "} else {", and a label before a statement.
 func tokenAt(line csource.Tokens, column int) int {
 	if column > 0 {
-		after := slices.IndexFunc(line, func(t csource.Token) bool { return t.Column > column })
-		if after < 0 {
+		nextToken := slices.IndexFunc(line, func(t csource.Token) bool { return t.Column > column })
+		if nextToken < 0 {
 			return len(line) - 1
 		}
-		return max(0, after-1)
+		return max(0, nextToken-1)
 	}
 
 	if colon := line.Index(":"); isLabel(line) && line.IsWord(colon+1) {
@@ -164,8 +165,8 @@ func (c codeLocation) lines() (first, last int) {
 	return c.tokens()[c.definition.First].Line, c.tokens()[c.definition.End-1].Line
 }
 
-// at returns another location in the same definition.
-func (c codeLocation) at(token int) codeLocation {
+// atToken returns another location in the same definition.
+func (c codeLocation) atToken(token int) codeLocation {
 	c.token, c.line, c.column = token, c.tokens()[token].Line, c.tokens()[token].Column
 	return c
 }

@@ -11,7 +11,7 @@ import (
 
 func (a *analyzer) flowGraphOf(c codeLocation) *flowGraph {
 	d, tokens := c.definition, c.tokens()
-	inside := csource.Span{First: d.Body.First + 1, End: max(d.Body.First+1, d.Body.End-1)}
+	body := csource.Span{First: d.Body.First + 1, End: max(d.Body.First+1, d.Body.End-1)}
 
 	// First use the values of macros to find unreachable code. A macro can have another value in each compilation of a
 	// file, so if any of that code has instructions after all, build the graph again without those values.
@@ -19,12 +19,12 @@ func (a *analyzer) flowGraphOf(c codeLocation) *flowGraph {
 	withMacros.constant = func(function, name string) csource.Value {
 		return a.constantOrMacroInCode(c, function, name)
 	}
-	f := newFlowGraph(tokens, d.Span, inside, withMacros)
+	f := newFlowGraph(tokens, d.Span, body, withMacros)
 	if slices.ContainsFunc(f.all, func(n *node) bool {
 		return !n.reachable() && n.kind == statement && n.span.First < n.span.End && tokens.StartsLine(n.span.First) &&
 			c.file.coverage[tokens[n.span.First].Line].Instructions
 	}) {
-		f = newFlowGraph(tokens, d.Span, inside, a.buildInfoOf(c.file))
+		f = newFlowGraph(tokens, d.Span, body, a.buildInfoOf(c.file))
 	}
 	return f
 }
@@ -71,30 +71,30 @@ func (a *analyzer) constantOrMacroInCode(c codeLocation, function, name string) 
 	return c.file.macroValue(name, first, onlyDefined)
 }
 
-// assignStmtRows assigns each is_stmt row of one line to the node at the row's column. The line consists of the tokens
-// from first up to end.
+// assignStmtRows assigns each of a line's is_stmt rows (the DWARF line table's marks for the start of a statement) to
+// the flow graph's node at the row's column. The line consists of the tokens from first up to end.
 func (s *solver) assignStmtRows(first, end int) {
 	for _, row := range s.file.coverage[s.tokens[first].Line].Statements {
 		column := row.Column
 		token := first + tokenAt(s.tokens[first:end], column)
-		for column == 0 && token+1 < end && s.at(token).kind == syntaxOnly && s.at(token) != s.entry {
+		for column == 0 && token+1 < end && s.nodeAt(token).kind == syntaxOnly && s.nodeAt(token) != s.entry {
 			token++
 		}
 
 		// A row inside an operand belongs to the whole statement, unless it comes from a macro call in that operand.
-		n := s.at(token)
+		n := s.nodeAt(token)
 		if column == 0 || !s.tokens.IsCall(token) {
 			n = n.head
 		}
 		if n.kind != syntaxOnly && s.tokens.Text(token) != "{" && s.tokens.Text(token) != "}" {
-			set := s.file.analyzer.checkIDs.set
-			n.hasStmtRow, n.confirmed, n.hit = true, n.confirmed.or(set(row.Confirmed)), n.hit.or(set(row.Hit))
+			toSet := s.file.analyzer.checkIDs.set
+			n.hasStmtRow, n.confirmed, n.hit = true, n.confirmed.or(toSet(row.Confirmed)), n.hit.or(toSet(row.Hit))
 		}
 	}
 }
 
 func (a *analyzer) stateInStatement(c codeLocation, s *solver) result {
-	n := s.at(c.token)
+	n := s.nodeAt(c.token)
 	if n.kind == operand && !c.exactToken { // use the state of the first operand on the changed line
 		n = s.firstOnLine(n, c)
 	}
@@ -121,8 +121,8 @@ func (a *analyzer) stateInStatement(c codeLocation, s *solver) result {
 func (s *solver) firstOnLine(n *node, c codeLocation) *node {
 	line := s.tokens.Lines(c.line, c.line)
 	for i := max(s.span.First, line.First+tokenAt(s.tokens.In(line), 0)); i < c.token; i++ {
-		if s.at(i).head == n.head {
-			return s.at(i)
+		if s.nodeAt(i).head == n.head {
+			return s.nodeAt(i)
 		}
 	}
 	return n
@@ -153,14 +153,14 @@ func (a *analyzer) stateOfNode(c codeLocation, n *node) result {
 	return unknown(cmp.Or(n.whyUnknown, reasonNoStmtRow))
 }
 
-// stateOfClosingBrace returns the state of a closing brace. The brace ran if execution reached the end of its block, or
-// if the block's last statement ran and jumped out of the block.
+// stateOfClosingBrace returns the state (ran, not-run, not-built or unknown) of a closing brace. The brace ran if
+// execution reached the end of its block, or if the block's last statement ran and jumped out of the block.
 func (a *analyzer) stateOfClosingBrace(c codeLocation, s *solver, n *node) result {
 	if n == s.exit && n.reachedBy.empty() {
 		return ran(s.entered)
 	}
-	if before := s.at(c.token - 1); !n.reachable() && before != s.entry {
-		return a.stateInStatement(c.at(c.token-1), s)
+	if previous := s.nodeAt(c.token - 1); !n.reachable() && previous != s.entry {
+		return a.stateInStatement(c.atToken(c.token-1), s)
 	}
 	if r, decided := a.stateInMaybeOmittedBranch(c, n); decided {
 		return r
@@ -186,10 +186,10 @@ func (a *analyzer) stateInMaybeOmittedBranch(c codeLocation, n *node) (r result,
 	}
 
 	r = a.stateOfNode(c, n)
-	inside := c.file.coverageOf(branch.FirstLine, branch.LastLine)
-	reached := inside.hit
-	if !inside.hasStmtRow {
-		reached = inside.executed
+	branchCoverage := c.file.coverageOf(branch.FirstLine, branch.LastLine)
+	reached := branchCoverage.hit
+	if !branchCoverage.hasStmtRow {
+		reached = branchCoverage.executed
 	}
 
 	switch {
@@ -204,17 +204,17 @@ func (a *analyzer) stateInMaybeOmittedBranch(c codeLocation, n *node) (r result,
 
 // inlineAsmMaySkip reports whether the earlier lines of an asm statement contain a branch instruction, an assembler
 // conditional or a macro. The later lines of the statement may then be skipped.
-func inlineAsmMaySkip(tokens csource.Tokens, before csource.Span) bool {
-	if !tokens.In(before).Has("asm", "__asm", "__asm__", "asm_inline") || tokens[before.End].Kind != csource.String {
+func inlineAsmMaySkip(tokens csource.Tokens, earlier csource.Span) bool {
+	if !tokens.In(earlier).Has("asm", "__asm", "__asm__", "asm_inline") || tokens[earlier.End].Kind != csource.String {
 		return false
 	}
 
-	for _, token := range tokens.In(before) {
+	for _, token := range tokens.In(earlier) {
 		if token.Text == ":" {
 			return false // the string is in the asm statement's operand lists, not in its instructions
 		}
 	}
-	return slices.ContainsFunc(tokens.In(before), func(token csource.Token) bool {
+	return slices.ContainsFunc(tokens.In(earlier), func(token csource.Token) bool {
 		return token.Kind == csource.String && csource.StringMayBranch(token.Text) ||
 			token.Kind == csource.Word && csource.IsUpperCase(token.Text)
 	})

@@ -36,9 +36,9 @@ type Tree struct {
 	contents      map[string][]byte // the contents of the changed files, by blob id
 }
 
-// ReadTree compares the current files of the user's tree with the base. workDir is a folder that the caller has locked,
-// and that is kept between runs. Untracked files in the excluded folders are left out of both the base and the patched
-// tree.
+// ReadTree compares the current files of the user's tree with the base. workDir is a folder that is kept between runs,
+// and it must be locked before this call. Untracked files in the excluded folders are left out of both the base and the
+// patched tree.
 //
 // ReadTree hashes the files itself, because git would trust its index. git would then miss an edit that kept the file's
 // mtime, or an edit to a file that is marked assume-unchanged.
@@ -128,24 +128,24 @@ func (t *Tree) readChangedFiles(ctx context.Context, onlyInIndex []string) (pair
 // records the same content and mode for the base and the patched tree.
 func (t *Tree) changedNames(ctx context.Context) (names []string, err error) {
 	fileMode, _ := t.git(ctx, "config", "--bool", "core.fileMode") // fails if it is not set
-	for name, now := range t.patched {
+	for name, current := range t.patched {
 		old, existed := t.base[name]
-		if existed && fileMode == "false" && old.Mode != modeSymlink && now.Mode != modeSymlink {
-			now.Mode = old.Mode // the file system has no executable bit
-			t.patched[name] = now
+		if existed && fileMode == "false" && old.Mode != modeSymlink && current.Mode != modeSymlink {
+			current.Mode = old.Mode // the file system has no executable bit
+			t.patched[name] = current
 		}
 
-		if old.ID != now.ID && old.Mode == now.Mode && hostpath.IsRegular(filepath.Join(t.Dir, name)) {
-			content, err := t.content(name, now)
+		if old.ID != current.ID && old.Mode == current.Mode && hostpath.IsRegular(filepath.Join(t.Dir, name)) {
+			content, err := t.content(name, current)
 			if err != nil {
 				return nil, err
 			}
 			if bytes.Contains(content, []byte("\r\n")) && t.blobID(withUnixNewlines(content)) == old.ID {
-				old, t.base[name] = now, now
+				old, t.base[name] = current, current
 			}
 		}
 
-		if old != now {
+		if old != current {
 			names = append(names, name)
 		}
 	}

@@ -100,7 +100,7 @@ func (t *Tree) removeOtherFiles(wanted fileList, records hashRecords) (hashRecor
 	})
 }
 
-func (t *Tree) copyFile(name string, file blob, modified time.Time) (fs.FileInfo, error) {
+func (t *Tree) copyFile(name string, file blob, mtime time.Time) (fs.FileInfo, error) {
 	destPath := filepath.Join(t.CopyDir(), name)
 	content, err := t.content(name, file)
 	if err == nil {
@@ -117,7 +117,7 @@ func (t *Tree) copyFile(name string, file blob, modified time.Time) (fs.FileInfo
 		if file.Mode == modeExecutable {
 			permissions = 0o755
 		}
-		err = errors.Join(os.WriteFile(destPath, content, permissions), os.Chtimes(destPath, time.Time{}, modified))
+		err = errors.Join(os.WriteFile(destPath, content, permissions), os.Chtimes(destPath, time.Time{}, mtime))
 	}
 	if err != nil {
 		return nil, err

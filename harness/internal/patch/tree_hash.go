@@ -69,12 +69,12 @@ const coarsestTimestamp = 2 * time.Second
 // hashFiles returns git's id of each file in the user's tree. It reuses and updates the ids in recordFile.
 func (b Base) hashFiles(ctx context.Context, infos map[string]fs.FileInfo, recordFile string) (fileList, error) {
 	savedHashes, stableBefore := readHashRecords(recordFile), time.Now().Add(-coarsestTimestamp).UnixNano()
-	files, record := make(fileList, len(infos)), make(hashRecords, len(infos))
+	files, records := make(fileList, len(infos)), make(hashRecords, len(infos))
 
 	var needHashing []string
 	for name, info := range infos {
-		if known := savedHashes[name]; known.Stamp == fileStampOf(info) && len(known.Blob.ID) == len(b.Commit) {
-			files[name], record[name] = known.Blob, known
+		if saved := savedHashes[name]; saved.Stamp == fileStampOf(info) && len(saved.Blob.ID) == len(b.Commit) {
+			files[name], records[name] = saved.Blob, saved
 		} else {
 			needHashing = append(needHashing, name)
 		}
@@ -93,14 +93,14 @@ func (b Base) hashFiles(ctx context.Context, infos map[string]fs.FileInfo, recor
 		mu.Lock()
 		defer mu.Unlock()
 		if files[name] = file; stamp.Changed < stableBefore {
-			record[name] = hashRecord{file, stamp}
+			records[name] = hashRecord{file, stamp}
 		}
 		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("reading your tree: %w", err)
 	}
-	return files, record.write(recordFile)
+	return files, records.write(recordFile)
 }
 
 // forEachFile calls process for each name, on all cores in parallel, and stops at the first error.

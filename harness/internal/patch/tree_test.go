@@ -41,16 +41,16 @@ func (c checkout) sh(script string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// The values of describe's stamps argument.
-const asStamps, asContents = true, false
+// The values of snapshot's metadata argument.
+const asMetadata, asContents = true, false
 
-// describe returns the content of every file in dir. If stamps is set, it returns the size, times and inode of every
+// snapshot returns the content of every file in dir. If metadata is set, it returns the size, times and inode of every
 // file and folder instead.
-func (c checkout) describe(dir string, stamps bool) map[string]string {
+func (c checkout) snapshot(dir string, metadata bool) map[string]string {
 	files := map[string]string{}
 	c.Expect(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		name := strings.TrimPrefix(path, dir+"/")
-		if err == nil && stamps {
+		if err == nil && metadata {
 			files[name] = fmt.Sprint(fileStampOf(info))
 		} else if err == nil && !info.IsDir() {
 			var content []byte
@@ -65,7 +65,7 @@ func (c checkout) describe(dir string, stamps bool) map[string]string {
 // read reads the patch, and requires that nothing in the repository is written to.
 func (c checkout) read(subfolder, revision string) *Tree {
 	c.t.Helper()
-	stamps := c.describe(c.dir, asStamps)
+	metadata := c.snapshot(c.dir, asMetadata)
 	base, err := FindBase(c.t.Context(), filepath.Join(c.dir, subfolder), revision)
 	c.Expect(err).NotTo(HaveOccurred())
 
@@ -73,7 +73,7 @@ func (c checkout) read(subfolder, revision string) *Tree {
 	c.Expect(err).NotTo(HaveOccurred())
 	c.Expect(tree.CheckOutBase(c.t.Context())).To(Succeed())
 	c.Expect(tree.CheckOutPatched(c.t.Context())).To(Succeed())
-	c.Expect(c.describe(c.dir, asStamps)).To(Equal(stamps))
+	c.Expect(c.snapshot(c.dir, asMetadata)).To(Equal(metadata))
 	return tree
 }
 
@@ -137,10 +137,10 @@ func TestBuildOutputsAreLeftOutAndIgnoredFilesAreInBaseAndPatchedTree(t *testing
 	c.Expect(tree.Notes).To(ConsistOf(HavePrefix("disk.img is left out")))
 
 	want := map[string]string{".gitignore": "local.h", "local.h": "local", "src/a.c": "new", "src/tracked.o": "x"}
-	c.Expect(c.describe(tree.CopyDir(), asContents)).To(Equal(want))
+	c.Expect(c.snapshot(tree.CopyDir(), asContents)).To(Equal(want))
 	c.Expect(tree.CheckOutBase(t.Context())).To(Succeed())
 	want["src/a.c"] = "old"
-	c.Expect(c.describe(tree.CopyDir(), asContents)).To(Equal(want))
+	c.Expect(c.snapshot(tree.CopyDir(), asContents)).To(Equal(want))
 
 	c.sh(`echo newer >src/a.c; touch src/b.c src/b.o`)
 	c.Expect(c.read("", "HEAD").BaseKey()).To(Equal(tree.BaseKey()))
@@ -163,12 +163,12 @@ func TestCopyIsRewrittenOnlyWhereItDiffers(t *testing.T) {
 	c.sh(`rm path; mkdir path; echo d >path/d.c`)
 	tree := c.read("", "HEAD")
 	c.Expect(tree.LinkedPaths()).To(ConsistOf(filepath.Dir(c.dir) + "/outside.h"))
-	stamps := c.describe(tree.CopyDir(), asStamps)
+	metadata := c.snapshot(tree.CopyDir(), asMetadata)
 
 	c.sh(`touch a.c; echo B >b.c; cd ` + tree.CopyDir() + `; echo damaged >c.c; echo stray >stray.c`)
 	c.read("", "HEAD")
-	c.Expect(c.describe(tree.CopyDir(), asStamps)).To(HaveKeyWithValue("a.c", stamps["a.c"]))
-	c.Expect(c.describe(tree.CopyDir(), asContents)).To(Equal(map[string]string{
+	c.Expect(c.snapshot(tree.CopyDir(), asMetadata)).To(HaveKeyWithValue("a.c", metadata["a.c"]))
+	c.Expect(c.snapshot(tree.CopyDir(), asContents)).To(Equal(map[string]string{
 		"a.c": "a", "b.c": "B", "c.c": "c", "path/d.c": "d", "link": tree.LinkedPaths()[0],
 	}))
 }

@@ -9,9 +9,9 @@ import (
 const (
 	maxFilesPerSearch = 250
 	maxSearchDepth    = 8
-	// The search stops after it finds enoughFiles files in which a use of the symbol ran. One such file is enough for
-	// the state "ran". More files only add to the list of checks that used it.
-	enoughFiles = 4
+	// The search stops after it finds this many files in which a use of the symbol ran. One such file is enough for the
+	// state "ran". More files only add to the list of checks that used it.
+	maxFilesThatRan = 4
 )
 
 const (
@@ -25,8 +25,8 @@ type searchBudget struct{ files, depth int }
 // stateOfUses returns the state (ran, not-run, not-built or unknown) of the code that uses a symbol. It follows
 // indirect uses through macros, tables and types, and returns the best of their states in the order of worstStateFirst.
 func (a *analyzer) stateOfUses(s symbol) result {
-	if known, found := a.uses[s]; found {
-		return known
+	if cached, found := a.uses[s]; found {
+		return cached
 	}
 	if a.search.depth >= maxSearchDepth {
 		return unknown("its uses are nested too deeply to follow")
@@ -62,19 +62,19 @@ func (a *analyzer) searchUses(s symbol) result {
 			}
 		}
 
-		var inFile result
+		var fileState result
 		for _, u := range scope.usesIn(a.source(path)) {
 			if u.inFunction {
-				inFile = inFile.orBetter(a.stateOfUse(u))
+				fileState = fileState.orBetter(a.stateOfUse(u))
 			} else {
 				indirect = append(indirect, u)
 			}
 		}
 
-		if best = best.orBetter(inFile); inFile.ran() {
+		if best = best.orBetter(fileState); fileState.ran() {
 			filesThatRan++
 		}
-		if filesThatRan == enoughFiles || best.ran() && !a.anythingRanIn(path) {
+		if filesThatRan == maxFilesThatRan || best.ran() && !a.anythingRanIn(path) {
 			break
 		}
 	}
@@ -134,13 +134,14 @@ func (a *analyzer) hasOtherUses(s symbol, table codeLocation) bool {
 func (a *analyzer) mayBeTokenPasted(name string) bool {
 	const minPastedLength = 3
 	for i := minPastedLength; i < len(name)-1; i++ {
-		if name[i-1] == '_' && len(a.sourceIndex().filesWith(name[:i], pasted)) > 0 ||
-			name[i] == '_' && len(name)-i >= minPastedLength && len(a.sourceIndex().filesWith(name[i:], pasted)) > 0 ||
-			name[i] >= '0' && name[i] <= '9' && len(a.sourceIndex().filesWith(name[:i], pasted)) > 0 {
+		if name[i-1] == '_' && len(a.sourceIndex().filesWith(name[:i], usagePaste)) > 0 ||
+			name[i] == '_' && len(name)-i >= minPastedLength &&
+				len(a.sourceIndex().filesWith(name[i:], usagePaste)) > 0 ||
+			name[i] >= '0' && name[i] <= '9' && len(a.sourceIndex().filesWith(name[:i], usagePaste)) > 0 {
 			return true
 		}
 	}
 
 	stem := strings.TrimRight(name, "0123456789")
-	return stem != name && len(a.sourceIndex().filesWith(stem, pasted)) > 0
+	return stem != name && len(a.sourceIndex().filesWith(stem, usagePaste)) > 0
 }

@@ -26,7 +26,7 @@ static long on_ioctl(struct file *file, unsigned int command, unsigned long argu
 static const struct file_operations operations = { .owner = THIS_MODULE, .unlocked_ioctl = on_ioctl };
 static struct miscdevice device = { .minor = MISC_DYNAMIC_MINOR, .name = "covered", .fops = &operations };
 
-/* The agent loads the module, so this does not count. */
+/* The guest's init process loads the module, so no check reaches this function. */
 static int __init load(void)
 {
 	counter = 1; /* checks: */
