@@ -19,7 +19,7 @@ const (
 
 // dialects returns the TLS dialects (-mtls-dialect) that the target supports: __tls_get_addr, TLSDESC or both.
 func dialects(g *Guest) (all []accessKind) {
-	if g.Is(hasTraditional) {
+	if g.Is(hasTLSGetAddr) {
 		all = append(all, byTLSGetAddr)
 	}
 	if g.Is(hasDescriptors) {

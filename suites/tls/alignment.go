@@ -16,14 +16,14 @@ func beAligned(name string) types.GomegaMatcher {
 }
 
 func init() {
-	const programHeader = "System V gABI, Program Header, Thread-Local Storage"
+	const programHeaderSource = "System V gABI, Program Header, Thread-Local Storage"
 	// An odd size leaves the next block misaligned unless it is padded.
 	const oddSize = 21
 	alignments := []int{2, 8, 16, 32, 64, 256, pageAlign}
 
 	suite.Check("alignment-dynamic",
 		"a dlopened block is aligned to p_align in old and new threads, even far above malloc's alignment",
-		Required, withLibraries, Cites(programHeader),
+		Required, withDlopen, Cites(programHeaderSource),
 		func(g *Guest) {
 			for _, kind := range dialects(g) {
 				var steps []Option
@@ -41,7 +41,7 @@ func init() {
 		})
 
 	suite.Check("alignment-at-start-up", "start-up libraries' blocks are aligned to p_align in every thread",
-		Required, withLibraries, Cites(programHeader+"; "+drepperPaper+", 3.4 Architecture Specific Definitions"),
+		Required, withDlopen, Cites(programHeaderSource+"; "+drepperPaper+", 3.4 Architecture Specific Definitions"),
 		func(g *Guest) {
 			// In this order the smaller blocks can go into the holes that the larger alignments leave.
 			order := []int{64, 2, pageAlign, 8, 256, 16, 32}

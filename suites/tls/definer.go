@@ -42,15 +42,16 @@ func init() {
 		func(g *Guest) {
 			Expect(runWithUserLib(g.As("unused"), smallBytes, loadDefinerGlobal, load("user"))).To(
 				HaveFact("user", NoError))
-			for label, use := range map[string]Option{"code": accessBlock("definer"), "dlsym": dlsymBlock("definer")} {
-				Expect(runWithUserLib(g.As(label), smallBytes, loadDefinerGlobal, use, load("user"))).To(
+			accessSteps := map[string]Option{"code": accessBlock("definer"), "dlsym": dlsymBlock("definer")}
+			for label, accessStep := range accessSteps {
+				Expect(runWithUserLib(g.As(label), smallBytes, loadDefinerGlobal, accessStep, load("user"))).To(
 					HaveFact("user", staticTLSErrorFor("libdefiner.so")))
 			}
 		})
 
 	suite.Check("definer-from-start-up",
 		"a dlopened library may use initial-exec for a block of any size that a start-up library defines",
-		ImplementationDefined, withLibraries,
+		ImplementationDefined, withDlopen,
 		Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			runWithUserLib(g, largeBytes)

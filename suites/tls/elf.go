@@ -45,8 +45,8 @@ func expectRelocations(g *Guest, file *File, want types.GomegaMatcher) {
 	Expect(g.ObserveText("relocations", models)).To(HaveFact("relocations", want))
 }
 
-// tlsSegment returns the size and alignment of a file's PT_TLS segment.
-func tlsSegment(file *File) (size, align int) {
+// tlsSizeAndAlign returns the size and alignment of a file's PT_TLS segment.
+func tlsSizeAndAlign(file *File) (size, align int) {
 	segments := file.ELF().Progs
 	segment := segments[slices.IndexFunc(segments, func(p *elf.Prog) bool { return p.Type == elf.PT_TLS })]
 	return int(segment.Memsz), int(segment.Align)

@@ -11,21 +11,21 @@ import (
 )
 
 func init() {
-	const surplusInit = "glibc, elf/dl-tls.c, _dl_tls_static_surplus_init"
+	const surplusInitSource = "glibc, elf/dl-tls.c, _dl_tls_static_surplus_init"
 	expectSurplus := func(g *Guest, surplus int, environment Option) {
 		facts := runSteps(g, environment, measureStaticTLS("start"))
-		Expect(facts).To(HaveFact("start.free", Equal(freeBytes(g, facts.Int("start.used"), surplus))))
+		Expect(facts).To(HaveFact("start.free", Equal(freeStaticTLS(g, facts.Int("start.used"), surplus))))
 	}
 
 	suite.Check("tunable-optional-static-tls",
 		"glibc.rtld.optional_static_tls changes the static TLS surplus by exactly its value",
-		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+surplusInit),
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+surplusInitSource),
 		func(g *Guest) {
 			const fixedSurplus = defaultSurplus - defaultOptionalTLS
 			// Alignment padding would hide a one-byte change of the tunable, unless the surplus ends on an alignment
 			// boundary.
 			used := runSteps(g, measureStaticTLS("start")).Int("start.used")
-			onBoundary := freeBytes(g, used, 5000) - fixedSurplus
+			onBoundary := freeStaticTLS(g, used, 5000) - fixedSurplus
 
 			values := map[string]int{"zero": 0, "on_boundary": onBoundary, "past_boundary": onBoundary + 1}
 			for label, optional := range values {
@@ -52,7 +52,7 @@ func init() {
 
 	suite.Check("tunable-nns",
 		"each namespace of glibc.rtld.nns adds 288 bytes to the static TLS surplus, or 336 in Debian's 2.31",
-		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.nns; "+surplusInit),
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.nns; "+surplusInitSource),
 		func(g *Guest) {
 			for _, namespaces := range []int{1, 5, 16} {
 				expectSurplus(g.As(fmt.Sprint(namespaces)),
@@ -81,7 +81,7 @@ func init() {
 			facts := runSteps(g, preloadLarge, measureStaticTLS("start"))
 			Expect(facts).To(HaveFacts(Want{
 				"start.used": BeNumerically(">", largeBytes),
-				"start.free": Equal(freeBytes(g, facts.Int("start.used"), defaultSurplus)),
+				"start.free": Equal(freeStaticTLS(g, facts.Int("start.used"), defaultSurplus)),
 			}))
 		})
 
@@ -91,7 +91,7 @@ func init() {
 	}
 
 	suite.Check("audit-adds-namespace", "each auditor adds one namespace's bytes to the static TLS surplus",
-		ImplementationDefined, On(Glibc), Cites(surplusInit+"; elf/rtld.c, dl_main"),
+		ImplementationDefined, On(Glibc), Cites(surplusInitSource+"; elf/rtld.c, dl_main"),
 		func(g *Guest) {
 			// The first auditor also moves libc into the surplus, so compare one auditor with five. The four extra
 			// auditors add a multiple of static TLS's alignment to the surplus, so the padding does not change.

@@ -11,15 +11,16 @@ import (
 	"github.com/abilab-dev/abilab/suites/internal/glibcmalloc"
 )
 
-const failedDlopen = "POSIX.1-2017, dlopen and dlerror; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"
+const failedDlopenSources = "POSIX.1-2017, dlopen and dlerror; glibc, elf/dl-open.c, _dl_open; " +
+	"musl, ldso/dynlink.c, dlopen"
 
 // These checks use fault injection. A sweep (see faults_sweep.go) repeats one libc call, and makes each allocation or
-// system call inside it fail in turn. Each situationFaults names a situation of the probe (a call and the state in
-// which it is made), and says what is made to fail with each libc.
+// system call inside it fail in turn. A situation is one test case of the probe: a call, and the state in which it is
+// made. Each situationFaults says what is made to fail in one situation, with each libc.
 func init() {
 	suite.Check("faults-dlopen",
 		"whichever allocation or system call fails, dlopen works or changes nothing, and a retry works",
-		ImplementationDefined, withFaultInjection(), Cites(failedDlopen),
+		ImplementationDefined, withFaultInjection(), Cites(failedDlopenSources),
 		sweepsFindNoProblem(dlopenFaultsProbe,
 			situationFaults{name: "dependency", glibc: allocationsAndSystemCalls, musl: allocationsAndSystemCalls},
 			situationFaults{name: "loaded_dependency", glibc: onlyAllocations, musl: allocationsAndSystemCalls},
@@ -39,7 +40,7 @@ func init() {
 
 	suite.Check("faults-generated-dlopen",
 		"whichever allocation or system call fails, a dlopen of generated libraries works or changes nothing",
-		ImplementationDefined, withFaultInjection(), Cites(failedDlopen),
+		ImplementationDefined, withFaultInjection(), Cites(failedDlopenSources),
 		func(g *Guest) {
 			// dlmopen loads another libc for the new namespace, which makes each attempt slow.
 			if g.Is(Glibc) && g.Effort() > 1 {

@@ -18,11 +18,11 @@ type knownFaultBug struct {
 	// ignoredByOtherSweeps is set if every other sweep must ignore the patterns. The patterns must then include the
 	// call's error, so that they match no other bug.
 	ignoredByOtherSweeps bool
-	// exceptSituation cannot have the bug, so its sweeps do not ignore the patterns.
+	// exceptSituation names a test case of the probe that cannot have the bug. Its sweeps do not ignore the patterns.
 	exceptSituation string
 	// needsNewProcess is set if an earlier failure in the same process hides the bug.
 	needsNewProcess bool
-	// These are glibc versions. Either may be empty.
+	// The glibc versions that added and fixed the bug. Either may be empty.
 	addedIn, fixedIn string
 	exceptABIs       []target.ABI
 }

@@ -20,13 +20,13 @@ var interpreterFlags = []string{"-O1", "-fno-pie", "-no-pie"}
 // shrinkBudget is the total number of steps that history.Shrink may run while it shortens a failing test case.
 const shrinkBudget = 8000
 
-// interpreter returns a function that runs histories (sequences of loader calls, thread operations and TLS accesses),
-// until one of them breaks an invariant.
-func interpreter(g *Guest) func(...history.Script) Facts {
-	build := withLibraryTemplates(g)
+// newHistoryRunner returns a function that runs histories (sequences of loader calls, thread operations and TLS
+// accesses), until one of them breaks an invariant.
+func newHistoryRunner(g *Guest) func(...history.Script) Facts {
+	buildFlags := withLibraryTemplates(g)
 
 	return func(scripts ...history.Script) Facts {
-		options := []Option{build, Flags(interpreterFlags...)}
+		options := []Option{buildFlags, Flags(interpreterFlags...)}
 		for _, script := range scripts {
 			options = append(options, Args(script.String()))
 		}
@@ -34,13 +34,13 @@ func interpreter(g *Guest) func(...history.Script) Facts {
 	}
 }
 
-// runGeneratedHistories returns the body of a check that runs one round of generated histories for each unit of
-// --effort. Each round runs in a separate probe, so a high effort cannot make a probe reach its time limit. The
-// interpreter skips a step that it cannot run, so the check also asserts that the counts "loads", "threads" and those
-// in requiredCounts are above zero.
+// runGeneratedHistories returns the body of a check that runs N rounds of generated histories, with --effort N. Each
+// round runs in a separate probe, so a high effort cannot make a probe reach its time limit. The probe skips a step
+// that it cannot run, so the check also asserts that the counts "loads", "threads" and those in requiredCounts are
+// above zero.
 func runGeneratedHistories(generator history.Generator, requiredCounts ...string) func(*Guest) {
 	return func(g *Guest) {
-		run := interpreter(g)
+		run := newHistoryRunner(g)
 		libc := history.Target{
 			Glibc: g.Is(Glibc), HasChunkStartBug: g.Is(Glibc) && !g.LibcAtLeast("2.34"),
 			TLSVariant: g.ABI().Info().TLSVariant,
@@ -74,7 +74,7 @@ func runGeneratedHistories(generator history.Generator, requiredCounts ...string
 // runFixedHistory returns the body of a check that runs one fixed history.
 func runFixedHistory(script history.Script) func(*Guest) {
 	return func(g *Guest) {
-		facts := interpreter(g)(script)
+		facts := newHistoryRunner(g)(script)
 		expectNoViolation(g, script, facts.Text("violation"), facts.Text("message"))
 	}
 }

@@ -13,7 +13,7 @@ func init() {
 		"a library with a hand-written initial-exec access loads while its TLS is small",
 		ImplementationDefined, On(Glibc), Cites(tryAllocateSource),
 		func(g *Guest) {
-			facts := g.Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", withBytes(smallBytes), globalDynamic))
+			facts := g.Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", withBlockSize(smallBytes), globalDynamic))
 			Expect(facts).To(loadAndWork())
 			Expect(facts).To(HaveFact("assembly_agrees", Yes))
 		})
@@ -22,14 +22,14 @@ func init() {
 		"one initial-exec access in assembly stops a large library that is built as global-dynamic from loading",
 		ImplementationDefined, Everywhere, Cites(tryAllocateSource+"; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
-			library := g.Library("tls/inline_asm.c", withBytes(largeBytes), globalDynamic)
+			library := g.Library("tls/inline_asm.c", withBlockSize(largeBytes), globalDynamic)
 			expectRefused(g, library, dlopenErrorFor(g, "libinline_asm.so"))
 		})
 
 	suite.Check("assembly-removed", "a large library loads once its initial-exec access in assembly is removed",
-		Required, withLibraries, Cites(drepperPaper+", 4.1 General Dynamic TLS Model"),
+		Required, withDlopen, Cites(drepperPaper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
-			library := g.Library("tls/inline_asm.c", withBytes(largeBytes), globalDynamic,
+			library := g.Library("tls/inline_asm.c", withBlockSize(largeBytes), globalDynamic,
 				Define("WITHOUT_ASSEMBLY", 1))
 			expectLoads(g, library)
 		})
@@ -50,10 +50,10 @@ func init() {
 		})
 
 	suite.Check("global-dynamic-any-size", "a global-dynamic block loads and works at any size",
-		Required, withLibraries, Cites(drepperPaper+", 4.1 General Dynamic TLS Model"),
+		Required, withDlopen, Cites(drepperPaper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
 			for _, size := range []int{1, largeBytes, 1 << 20} {
-				library := g.Library("tls/block.c", withBytes(size), globalDynamic,
+				library := g.Library("tls/block.c", withBlockSize(size), globalDynamic,
 					Named(fmt.Sprintf("lib%d.so", size)))
 				expectLoads(g.As(fmt.Sprint(size)), library)
 			}
@@ -65,7 +65,7 @@ func init() {
 		func(g *Guest) {
 			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(
 				HaveFacts(Want{"limit_bytes": Equal(0), "dlerror_one_byte_more": muslErrorFor("libresized.so")}))
-			expectRefused(g.As("assembly"), g.Library("tls/inline_asm.c", withBytes(1)),
+			expectRefused(g.As("assembly"), g.Library("tls/inline_asm.c", withBlockSize(1)),
 				muslErrorFor("libinline_asm.so"))
 		})
 
@@ -76,7 +76,7 @@ func init() {
 		func(g *Guest) {
 			used := runSteps(g, measureStaticTLS("start")).Int("start.used")
 			// The block is aligned to 8. In TLS variant I that can add padding before it.
-			limit := freeBytes(g, used, defaultSurplus)
+			limit := freeStaticTLS(g, used, defaultSurplus)
 			if !g.Is(variantII) {
 				limit -= roundUp(used, 8) - used
 			}

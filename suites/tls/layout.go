@@ -23,12 +23,12 @@ func variantII(t target.Target) bool { return t.ABI.Info().TLSVariant == 2 }
 // surplusPerNamespace is the bytes that each extra namespace adds to the static TLS surplus, for a libc and for other
 // libraries.
 func surplusPerNamespace(g *Guest) int {
-	const otherLibraries = 144
+	const otherLibrariesBytes = 144
 	if g.LibcAtLeast("2.32") {
-		return 144 + otherLibraries
+		return 144 + otherLibrariesBytes
 	}
 	// Debian's 2.31 has a backport of the tunables, which reserves more for libc than any upstream release.
-	return 192 + otherLibraries
+	return 192 + otherLibrariesBytes
 }
 
 func optionalStaticTLS(size int) Option {
@@ -68,8 +68,9 @@ func endAlign(g *Guest) int {
 	return tcbAlign(g)
 }
 
-// freeBytes is the free static TLS for a given size of the surplus, after _dl_determine_tlsoffset has aligned its end.
-func freeBytes(g *Guest, used, surplus int) int {
+// freeStaticTLS is the free static TLS for a given size of the surplus, after _dl_determine_tlsoffset has aligned its
+// end.
+func freeStaticTLS(g *Guest, used, surplus int) int {
 	return roundUp(used+surplus, endAlign(g)) - used
 }
 

@@ -14,7 +14,7 @@ const (
 	largeBytes = 8192
 )
 
-func withBytes(n int) Option { return Define("BYTES", n) }
+func withBlockSize(n int) Option { return Define("BYTES", n) }
 
 // initialExec makes tls/block.c use the tls_model attribute.
 var initialExec = Define("MODEL", `"initial-exec"`)
@@ -23,7 +23,7 @@ var globalDynamic = Flags("-ftls-model=global-dynamic")
 
 // initialExecLibrary builds tls/block.c with an initial-exec block of the given size.
 func initialExecLibrary(g *Guest, size int, options ...Option) *File {
-	return g.Library("tls/block.c", append([]Option{withBytes(size), initialExec}, options...)...)
+	return g.Library("tls/block.c", append([]Option{withBlockSize(size), initialExec}, options...)...)
 }
 
 // loadAndWork matches the facts of tls/dlopen.c for a library that loads and whose block is usable.

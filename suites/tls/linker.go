@@ -16,7 +16,7 @@ var localExecRelocation = regexp.MustCompile(`R_X86_64_TPOFF32|R_386_TLS_LE|R_AR
 func expectLocalExecRejectedOrConverted(g *Guest, flags ...string) {
 	// With -fno-pic, a compiler generates local-exec code. It also does so with no flag, because Debian's compilers
 	// default to -fPIE.
-	library, linkFacts := g.TryLibrary("tls/block.c", withBytes(largeBytes), WithoutPIC, Flags(flags...))
+	library, linkFacts := g.TryLibrary("tls/block.c", withBlockSize(largeBytes), WithoutPIC, Flags(flags...))
 	if g.Is(Clang) {
 		Expect(linkFacts).To(HaveFact("linked", No)) // lld cannot convert local-exec to initial-exec
 	}
@@ -63,7 +63,7 @@ func init() {
 		Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			// -z now makes the linker emit the DT_FLAGS entry that the probe edits.
-			dynamicLibrary := g.Library("tls/block.c", withBytes(largeBytes), Flags("-Wl,-z,now"),
+			dynamicLibrary := g.Library("tls/block.c", withBlockSize(largeBytes), Flags("-Wl,-z,now"),
 				Named("libdynamic.so"))
 			Expect(g.As("set").Probe("tls/edit_flag.c", dynamicLibrary, Args("set"))).To(HaveFact("dlerror", NoError))
 			initialExecLib := initialExecLibrary(g, largeBytes, Flags("-Wl,-z,now"), Named("libstatic.so"))

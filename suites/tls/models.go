@@ -12,7 +12,7 @@ func init() {
 	const probe = "tls/threads.c"
 
 	// The library is dlopened in one run. In the other it is preloaded, and so is in static TLS.
-	worksLoadedOrPreloaded := func(build func(*Guest, accessKind) *File, kind accessKind) func(*Guest) {
+	worksDlopenedAndPreloaded := func(build func(*Guest, accessKind) *File, kind accessKind) func(*Guest) {
 		return func(g *Guest) {
 			library := build(g, kind)
 			expectRelocations(g, library, Equal(string(kind)))
@@ -26,23 +26,23 @@ func init() {
 	const claimSuffix = " gives each thread its own initialised, aligned copy"
 
 	suite.Check("model-global-dynamic", "global-dynamic access through __tls_get_addr"+claimSuffix,
-		Required, withTraditional, Cites(drepperPaper+", 4.1 General Dynamic TLS Model"),
-		worksLoadedOrPreloaded(variablesLibrary, byTLSGetAddr))
+		Required, withTLSGetAddr, Cites(drepperPaper+", 4.1 General Dynamic TLS Model"),
+		worksDlopenedAndPreloaded(variablesLibrary, byTLSGetAddr))
 
 	suite.Check("model-global-dynamic-tlsdesc", "global-dynamic access through TLSDESC"+claimSuffix,
 		Required, withDescriptors, Cites(tlsdescPaper),
-		worksLoadedOrPreloaded(variablesLibrary, byDescriptor))
+		worksDlopenedAndPreloaded(variablesLibrary, byDescriptor))
 
 	suite.Check("model-local-dynamic", "access to a library's static variables through __tls_get_addr"+claimSuffix,
-		Required, withTraditional, Cites(drepperPaper+", 4.2 Local Dynamic TLS Model"),
-		worksLoadedOrPreloaded(staticVariablesLibrary, byTLSGetAddr))
+		Required, withTLSGetAddr, Cites(drepperPaper+", 4.2 Local Dynamic TLS Model"),
+		worksDlopenedAndPreloaded(staticVariablesLibrary, byTLSGetAddr))
 
 	suite.Check("model-local-dynamic-tlsdesc", "access to a library's static variables through TLSDESC"+claimSuffix,
 		Required, withDescriptors, Cites(tlsdescPaper),
-		worksLoadedOrPreloaded(staticVariablesLibrary, byDescriptor))
+		worksDlopenedAndPreloaded(staticVariablesLibrary, byDescriptor))
 
 	suite.Check("model-initial-exec", "initial-exec access in a start-up library"+claimSuffix,
-		Required, withLibraries, Cites(drepperPaper+", 4.3 Initial Exec TLS Model"),
+		Required, withDlopen, Cites(drepperPaper+", 4.3 Initial Exec TLS Model"),
 		func(g *Guest) {
 			exported, private := variablesLibrary(g, byInitialExec), staticVariablesLibrary(g, byInitialExec)
 			for label, library := range map[string]*File{"exported": exported, "private": private} {

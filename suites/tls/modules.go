@@ -24,8 +24,8 @@ func init() {
 
 	suite.Check("dtv-growth",
 		"with 80 modules each thread has its own variables, whether its DTV grew gradually, at once, or was reused",
-		Required, withLibraries, Cites(drepperPaper+", 3.2 Dynamic Loading; glibc, elf/dl-tls.c, _dl_resize_dtv"),
-		expectWithEachStorage(dynamicStorages, probe, "many",
+		Required, withDlopen, Cites(drepperPaper+", 3.2 Dynamic Loading; glibc, elf/dl-tls.c, _dl_resize_dtv"),
+		expectWithEachConfig(dynamicTLSConfigs, probe, "many",
 			Under(threads, Want{"initial": Equal(80), "marked": Equal(80)})))
 
 	suite.Check("dlclose-and-reopen",
@@ -36,8 +36,8 @@ func init() {
 			if g.Is(Musl) {
 				afterReopen = beMarked
 			}
-			for _, tlsStorage := range allStorages(g) {
-				Expect(tlsStorage.run(g, probe, "reopened")).To(
+			for _, config := range allTLSConfigs(g) {
+				Expect(config.run(g, probe, "reopened")).To(
 					haveFactsInEach(threads, Want{"first": beInitial, "reopened": afterReopen}))
 			}
 		})
@@ -47,8 +47,8 @@ func init() {
 		ImplementationDefined, reusesIDs,
 		Cites(drepperPaper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
 		func(g *Guest) {
-			for _, tlsStorage := range dynamicStorages(g) {
-				facts := tlsStorage.run(g, probe, "gap_filled")
+			for _, config := range dynamicTLSConfigs(g) {
+				facts := config.run(g, probe, "gap_filled")
 				Expect(facts).To(HaveFact("id_reused", Yes))
 				Expect(facts).To(haveFactsInEach(threads, Want{
 					"first": beInitial, "second": beInitial, "third": beInitial, "newcomer": beInitial,
@@ -60,12 +60,12 @@ func init() {
 	suite.Check("module-id-reused-after-thread",
 		"a thread that started while a module id was free can use the library that then takes it",
 		ImplementationDefined, reusesIDs, Cites(drepperPaper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
-		expectWithEachStorage(dynamicStorages, probe, "thread_made_in_gap",
+		expectWithEachConfig(dynamicTLSConfigs, probe, "thread_made_in_gap",
 			Want{"id_reused": Yes, "newcomer": beInitial}))
 
 	expectUsableAfterFailure := func(g *Guest, badLibrary *File, wantError types.GomegaMatcher) {
-		for _, tlsStorage := range dynamicStorages(g) {
-			facts := tlsStorage.run(g, probe, "after_failure", badLibrary)
+		for _, config := range dynamicTLSConfigs(g) {
+			facts := config.run(g, probe, "after_failure", badLibrary)
 			Expect(facts).To(HaveFacts(Want{"dlerror": wantError, "dlerror_again": wantError, "left_loaded": No}))
 			Expect(facts).To(
 				haveFactsInEach(threads, Want{"first": beInitial, "newcomer": beInitial, "older": beMarked}))
@@ -82,7 +82,7 @@ func init() {
 
 	suite.Check("failed-dlopen-missing-symbol",
 		"after a dlopen fails with a dependency's TLS already set up, old and new threads and libraries all work",
-		ImplementationDefined, withLibraries,
+		ImplementationDefined, withDlopen,
 		Cites("POSIX.1-2017, dlopen; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
 		func(g *Guest) {
 			wantError := ContainSubstring("while_loading")
@@ -94,7 +94,7 @@ func init() {
 
 	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
 		Required, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
-		expectWithEachStorage(dynamicStorages, probe, "namespaces",
+		expectWithEachConfig(dynamicTLSConfigs, probe, "namespaces",
 			Under(threads, Want{"first": beInitial, "newcomer": beInitial, "older": beMarked})))
 
 	runNested := func(g *Guest, outer, inner *File) Facts {
@@ -103,7 +103,7 @@ func init() {
 
 	suite.Check("nested-dlopen",
 		"a constructor can use TLS and call dlopen, and the values that it wrote remain after both dlopens",
-		ImplementationDefined, withLibraries,
+		ImplementationDefined, withDlopen,
 		Cites(c11ThreadStorage+"; System V gABI, Initialization and Termination Functions"),
 		func(g *Guest) {
 			accesses := []accessKind{byTLSGetAddr}

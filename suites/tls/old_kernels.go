@@ -7,7 +7,7 @@ import (
 )
 
 func init() {
-	// On x32, the known TLSDESC crash of glibc 2.31 would abort the checks that this one repeats.
+	// On x32, the known TLSDESC crash of glibc 2.31 would abort the checks that on-old-kernels repeats.
 	scope := oldkernel.Scope(Either(Except(ABI(target.X32)), Since(target.Bookworm)))
 
 	suite.Check("on-old-kernels", "each thread has its own TLS when clone3, rseq and membarrier are refused",

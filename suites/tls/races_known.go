@@ -43,7 +43,7 @@ func init() {
 		})
 }
 
-var moduleChanges = []operation{
+var loadsAndUnloads = []operation{
 	opDlopen, opDlopenStaticTLS, opDlopenInitialExecUser, opDlopenSame, opDlopenFailing, opDlclose,
 }
 
@@ -59,11 +59,11 @@ func withoutKnownRaces(g *Guest, r race) race {
 
 	switch r.first {
 	case opCreateThread, opCreateOnCachedStack, opCreateOnUserStack:
-		return r.without(moduleChanges...)
+		return r.without(loadsAndUnloads...)
 	case opFirstAccess, opFirstTLSDESCAccess, opRepeatAccess:
 		return r.without(opDlclose)
 	default:
-		if r.has(moduleChanges...) {
+		if r.has(loadsAndUnloads...) {
 			return r.without(opCreateThread)
 		}
 		return r
@@ -85,9 +85,9 @@ func splitKnownBugPair(g *Guest, r race) []race {
 	return []race{r.without(opCreateThread), onlyCreate}
 }
 
-// avoidFailureAtChunkEnd loads more modules before a race in which a dlopen fails, if the failing library could get the
-// first module id after glibc's first slotinfo chunk. That would trigger the bug of tls/failed-dlopen-many-modules,
-// which needs no second thread.
+// avoidFailureAtChunkEnd avoids the glibc bug of tls/failed-dlopen-many-modules, which needs no second thread. That bug
+// occurs if a library that fails to load gets the first module id after the first slotinfo chunk. Loading more modules
+// before the race moves the library past that id.
 func avoidFailureAtChunkEnd(g *Guest, r race) race {
 	if g.Is(Glibc) && r.has(opDlopenFailing) && r.extraModules >= almostFullChunk {
 		r.extraModules = slotinfoEntries

@@ -18,8 +18,8 @@ func withSingleStepping(conditions ...Condition) Scope {
 	return On(append(conditions, Except(ABI(target.ARMv5)))...).Needs("CONFIG_SECCOMP_FILTER")
 }
 
-// noFailure is the outcome of a pair of operations if the second operation started while the first was paused, and all
-// invariants held afterwards.
+// A race pauses a first operation, and starts second operations (its contenders) in other threads. noFailure is the
+// outcome of such a pair if the second operation did start, and all TLS invariants held afterwards.
 const noFailure = "none"
 
 // outcomes maps each pair of operations, named FIRST.SECOND, to its first failure.

@@ -9,9 +9,9 @@ import (
 
 func init() {
 	const (
-		probe             = "tls/registers.c"
-		librarySource     = "tls/descriptor_call.c"
-		callingConvention = tlsdescPaper + "; System V ABI for AArch64, TLS Resolver Functions; glibc, bug 31372"
+		probe                    = "tls/registers.c"
+		librarySource            = "tls/descriptor_call.c"
+		callingConventionSources = tlsdescPaper + "; System V ABI for AArch64, TLS Resolver Functions; glibc, bug 31372"
 	)
 
 	calls, none := []string{"first", "later"}, Equal("none")
@@ -40,17 +40,17 @@ func init() {
 
 	suite.Check("tlsdesc-keeps-integer-registers",
 		"a TLSDESC call preserves the integer registers, even the first call, which may call malloc",
-		Required, withDescriptorsAndFPU, Cites(callingConvention),
+		Required, withDescriptorsAndFPU, Cites(callingConventionSources),
 		func(g *Guest) { expectPreserved(g, "integer_changed") })
 
 	suite.Check("tlsdesc-keeps-vector-registers",
 		"a TLSDESC call preserves the floating-point and vector registers, even the first call",
-		Required, withDescriptorsAndFPU, Cites(callingConvention),
+		Required, withDescriptorsAndFPU, Cites(callingConventionSources),
 		func(g *Guest) { expectPreserved(g, "vector_changed") })
 
 	suite.Check("tlsdesc-keeps-avx-registers",
 		"on a CPU with AVX, a TLSDESC call keeps the whole ymm registers and the integer registers",
-		Required, On(ABI(target.AMD64), Glibc, hasDescriptors), Cites(callingConvention),
+		Required, On(ABI(target.AMD64), Glibc, hasDescriptors), Cites(callingConventionSources),
 		func(g *Guest) {
 			g.Reboot(Boot{CPU: "qemu64,+ssse3,+sse4.1,+sse4.2,+xsave,+xsaveopt,+avx"})
 			g.ProveBootLog("XSAVE feature 0x004")
@@ -61,7 +61,7 @@ func init() {
 
 	suite.Check("tlsdesc-static-keeps-registers",
 		"a TLSDESC call for a start-up library's block keeps every register, and with glibc does not call malloc",
-		Required, withDescriptorsAndFPU, Cites(callingConvention),
+		Required, withDescriptorsAndFPU, Cites(callingConventionSources),
 		func(g *Guest) {
 			callingLibrary := g.Library(librarySource)
 			facts := g.Probe(probe, callingLibrary, Env("LD_PRELOAD", callingLibrary.Path), bindNow)

@@ -12,14 +12,14 @@ import (
 // fail them. An auditor is an LD_AUDIT library. A second libc is the copy of libc that is loaded by dlmopen, for an
 // auditor, or by dlopen in a static program.
 func init() {
-	const allocateInit = c11ThreadStorage + "; glibc, elf/dl-tls.c, _dl_allocate_tls_init"
+	const allocateInitSource = c11ThreadStorage + "; glibc, elf/dl-tls.c, _dl_allocate_tls_init"
 	dynamicBlock := func(name string) startupLibrary {
-		return startupLibrary{name + ".so", byTLSGetAddr, segmentShape{imageBytes: 3, bytes: 8, align: 8}}
+		return startupLibrary{name + ".so", byTLSGetAddr, tlsSegment{fileSize: 3, memSize: 8, align: 8}}
 	}
 	auditors := []startupAuditor{{library: dynamicBlock("auditor")}}
 
 	suite.Check("auditor-keeps-libc-state", "an auditor's errno and locale keep the values that its constructor set",
-		ImplementationDefined, On(Glibc), Cites(allocateInit),
+		ImplementationDefined, On(Glibc), Cites(allocateInitSource),
 		func(g *Guest) {
 			facts := g.In(ordinaryPIEMode(InAuditor)).Probe(libcStateProbe)
 			// "early" is the state at the start of the probe's main, which here runs inside the auditor.
@@ -28,7 +28,7 @@ func init() {
 		})
 
 	suite.Check("auditor-keeps-dynamic-tls", "an auditor's dynamic TLS keeps the values that its constructor set",
-		ImplementationDefined, On(Glibc), Cites(allocateInit),
+		ImplementationDefined, On(Glibc), Cites(allocateInitSource),
 		func(g *Guest) {
 			Expect(newStartupFiles(g).run(g, startupCase{mode: ordinaryPIE, auditors: auditors})).To(
 				HaveFacts(Want{"blocks": Equal(1), "lost_dynamic_in_auditor": NoError}))

@@ -11,9 +11,9 @@ import (
 )
 
 var (
-	// This finds NGX_MODULE_SIGNATURE in the nginx binary. nginx loads only modules with the same signature.
+	// nginxSignature finds NGX_MODULE_SIGNATURE in the nginx binary. nginx loads only modules with the same signature.
 	nginxSignature = regexp.MustCompile(`[48],[48],[48],[01]{30,}`)
-	// This captures only the dlerror message, because the rest of the line contains the time and a pid.
+	// nginxDlopenError captures only the dlerror message, because the rest of the line contains the time and a pid.
 	nginxDlopenError = regexp.MustCompile(`dlopen\(\) "[^"]*" failed \((.*)\)`)
 )
 
@@ -56,7 +56,7 @@ func init() {
 		ImplementationDefined, withNginxDev, Cites(tryAllocateSource+"; nginx, src/core/nginx.c, ngx_load_module"),
 		func(g *Guest) {
 			expectNginx(g, Want{"status": Equal("exit 1"), "module_said": BeEmpty(),
-				"dlerror": staticTLSErrorFor("libmodule.so")}, withBytes(largeBytes))
+				"dlerror": staticTLSErrorFor("libmodule.so")}, withBlockSize(largeBytes))
 		})
 
 	suite.Check("nginx-loads-without-assembly",
@@ -65,7 +65,7 @@ func init() {
 		func(g *Guest) {
 			expectNginx(g,
 				Want{"status": Equal("exit 0"), "module_said": Equal("counter 7, block 0"), "dlerror": NoError},
-				withBytes(largeBytes), Define("WITHOUT_ASSEMBLY", 1))
+				withBlockSize(largeBytes), Define("WITHOUT_ASSEMBLY", 1))
 		})
 
 	suite.Check("nginx-loads-few-variables",
@@ -74,7 +74,7 @@ func init() {
 		func(g *Guest) {
 			expectNginx(g, Want{"status": Equal("exit 0"),
 				"module_said": Equal("counter 7, block 0, assembly agrees"), "dlerror": NoError},
-				withBytes(smallBytes))
+				withBlockSize(smallBytes))
 		})
 
 	suite.Check("jemalloc-dlopened",
@@ -83,14 +83,14 @@ func init() {
 		Cites("jemalloc, INSTALL.md, --disable-initial-exec-tls; "+tryAllocateSource),
 		func(g *Guest) {
 			jemalloc := g.Software("libjemalloc2").Library("libjemalloc.so.2")
-			size, _ := tlsSegment(jemalloc)
+			size, _ := tlsSizeAndAlign(jemalloc)
 			g.ObserveInt("tls_bytes", size)
 
-			byDefault := staticTLSErrorFor("libjemalloc.so.2")
+			wantDefaultError := staticTLSErrorFor("libjemalloc.so.2")
 			if size <= defaultSurplus {
-				byDefault = NoError
+				wantDefaultError = NoError
 			}
-			Expect(g.As("default").Probe("tls/dlopen_only.c", jemalloc)).To(HaveFact("dlerror", byDefault))
+			Expect(g.As("default").Probe("tls/dlopen_only.c", jemalloc)).To(HaveFact("dlerror", wantDefaultError))
 			Expect(g.As("tuned").Probe("tls/dlopen_only.c", jemalloc, optionalStaticTLS(size))).To(
 				HaveFact("dlerror", NoError))
 		})
@@ -101,7 +101,7 @@ func init() {
 		Cites("gcc, libgomp/configure.tgt; glibc, elf/dl-tls.c, OTHER_IE_TLS"),
 		func(g *Guest) {
 			libgomp := g.Software("libgomp1").Library("libgomp.so.1")
-			size, align := tlsSegment(libgomp)
+			size, align := tlsSizeAndAlign(libgomp)
 			facts := runSteps(g, measureStaticTLS("start"), loadFile(libgomp.Path, "dlerror"), measureStaticTLS("end"))
 
 			takenBytes := bytesWithPadding(g, facts.Int("start.used"), size, align)

@@ -12,24 +12,25 @@ import (
 
 func init() {
 	const (
-		claimSuffix = " is aligned, separate and initialised in each thread, and keeps what a constructor wrote"
-		layout      = drepperPaper + ", 3.4 Architecture Specific Definitions; "
+		claimSuffix  = " is aligned, separate and initialised in each thread, and keeps what a constructor wrote"
+		layoutSource = drepperPaper + ", 3.4 Architecture Specific Definitions; "
 	)
 
 	// The probe uses POSIX timers, because only they make musl call __reset_tls.
 	withTimers := Everywhere.Needs("CONFIG_POSIX_TIMERS")
 
 	suite.Check("startup-layout-static", "a static program's TLS segment of any size and alignment"+claimSuffix,
-		ImplementationDefined, withTimers, Cites(layout+"glibc, csu/libc-tls.c; musl, src/env/__init_tls.c"),
+		ImplementationDefined, withTimers, Cites(layoutSource+"glibc, csu/libc-tls.c; musl, src/env/__init_tls.c"),
 		eachStartupCase(staticCases))
 
 	suite.Check("startup-layout-dynamic", "every block of a program and its start-up libraries"+claimSuffix,
 		ImplementationDefined, withTimers,
-		Cites(layout+"glibc, elf/dl-tls.c, _dl_determine_tlsoffset; musl, ldso/dynlink.c, __dls3 and load_library"),
+		Cites(layoutSource+
+			"glibc, elf/dl-tls.c, _dl_determine_tlsoffset; musl, ldso/dynlink.c, __dls3 and load_library"),
 		eachStartupCase(dynamicCases))
 
 	suite.Check("startup-layout-audited", "with auditors, every block in every namespace"+claimSuffix,
-		ImplementationDefined, On(Glibc), Cites(layout+"rtld-audit(7); glibc, elf/rtld.c, dl_main"),
+		ImplementationDefined, On(Glibc), Cites(layoutSource+"rtld-audit(7); glibc, elf/rtld.c, dl_main"),
 		eachStartupCase(auditedCases))
 
 	suite.Check("alignment-over-page", "start-up libraries' blocks are aligned to a p_align that is larger than a page",
@@ -37,23 +38,23 @@ func init() {
 		func(g *Guest) {
 			// One library may be mapped at an aligned address by chance. Load several, because adjacent libraries
 			// cannot all be aligned by chance.
-			shape := segmentShape{bytes: 8, align: 1 << 16}
+			segment := tlsSegment{memSize: 8, align: 1 << 16}
 			var preloads []string
 			for i := range 6 {
-				preloads = append(preloads, g.Library("tls/startup/module.c", Define("IMAGE_ALIGN", shape.align),
-					Edited(fmt.Sprint("aligned", i, ".so"), shape.writeTo)).Path)
+				preloads = append(preloads, g.Library("tls/startup/module.c", Define("IMAGE_ALIGN", segment.align),
+					Edited(fmt.Sprint("aligned", i, ".so"), segment.writeTo)).Path)
 			}
 
 			files := newStartupFiles(g)
 			facts := g.In(ordinaryPIE).Probe(layoutProbe, files.templates,
-				files.withTLSAndNeeded("layout", segmentShape{}, nil),
+				files.withTLSAndDeps("layout", tlsSegment{}, nil),
 				Env("LD_PRELOAD", strings.Join(preloads, ":")))
 			Expect(facts).To(HaveFacts(Want{"blocks": Equal(len(preloads)), "misaligned": NoError}))
 		})
 }
 
-// eachStartupCase returns the body of a check that runs a round of cases for each unit of --effort. A case is one
-// generated program with its libraries.
+// eachStartupCase returns the body of a check that runs N rounds of cases, with --effort N. A case is one generated
+// program with its libraries.
 func eachStartupCase(generate func(*startupGenerator) []startupCase) func(*Guest) {
 	return func(g *Guest) {
 		files := newStartupFiles(g)
@@ -75,8 +76,8 @@ func staticCases(s *startupGenerator) (cases []startupCase) {
 		return cases
 	}
 
-	for i, shape := range s.programShapes() {
-		cases = append(cases, s.newCase(modes[(s.round+i)%len(modes)], shape))
+	for i, segment := range s.programSegments() {
+		cases = append(cases, s.newCase(modes[(s.round+i)%len(modes)], segment))
 	}
 	return cases
 }
@@ -100,28 +101,28 @@ func dynamicModes(s *startupGenerator) func() Mode {
 
 func dynamicCases(s *startupGenerator) (cases []startupCase) {
 	nextMode := dynamicModes(s)
-	for _, shape := range s.programShapes() {
+	for _, segment := range s.programSegments() {
 		// Add a case without libraries, because musl uses its builtin_tls buffer only if the total TLS is small.
-		if s.g.Is(Musl) && shape.bytes <= 16*s.g.LongBytes() && shape.align <= 32 {
-			cases = append(cases, s.newCase(nextMode(), shape))
+		if s.g.Is(Musl) && segment.memSize <= 16*s.g.LongBytes() && segment.align <= 32 {
+			cases = append(cases, s.newCase(nextMode(), segment))
 		}
-		cases = append(cases, s.withLibraries(s.newCase(nextMode(), shape), s.randomBetween(1, 12)))
+		cases = append(cases, s.withLibraries(s.newCase(nextMode(), segment), s.randomBetween(1, 12)))
 	}
 
 	// In this case, dlopen makes the initial DTV grow. The loader then calls a malloc that itself uses TLS.
 	const programTLSBytes, programTLSAlign, noPreloads = 24, 8, 0
-	growsDTV := s.withLibraries(s.newCase(nextMode(), s.randomShape(programTLSBytes, programTLSAlign)), noPreloads)
+	growsDTV := s.withLibraries(s.newCase(nextMode(), s.randomSegment(programTLSBytes, programTLSAlign)), noPreloads)
 	growsDTV.replacesMalloc, growsDTV.dlopened = true, s.dlopenable
 	return append(cases, growsDTV)
 }
 
 func auditedCases(s *startupGenerator) []startupCase {
-	nextMode, shapes := dynamicModes(s), s.programShapes()
+	nextMode, segments := dynamicModes(s), s.programSegments()
 	const preloadCount = 2
 	nextCase := func(binding Binding) startupCase {
 		mode := nextMode()
 		mode.Binding = binding
-		return s.newCase(mode, shapes[s.random.IntN(len(shapes))])
+		return s.newCase(mode, segments[s.random.IntN(len(segments))])
 	}
 
 	withThreeAuditors := s.withAuditors(nextCase(BindNow), preloadCount,

@@ -15,12 +15,12 @@ const layoutProbe = "tls/startup/layout.c"
 
 // startupLibrary is a copy of tls/startup/module.c with its own PT_TLS header.
 type startupLibrary struct {
-	name  string
-	kind  accessKind
-	shape segmentShape
+	name    string
+	kind    accessKind
+	segment tlsSegment
 }
 
-func (l startupLibrary) String() string { return fmt.Sprintf("(%s %s)", l.kind, l.shape) }
+func (l startupLibrary) String() string { return fmt.Sprintf("(%s %s)", l.kind, l.segment) }
 
 // startupAuditor is an LD_AUDIT library, a copy of tls/startup/auditor.c. An auditor with initial-exec TLS also traces
 // the program's calls.
@@ -33,9 +33,9 @@ type startupAuditor struct {
 
 // startupCase describes the program and libraries of one run of tls/startup/layout.c.
 type startupCase struct {
-	mode    Mode
-	program segmentShape
-	// staticGlibcAlign is set instead of program for a static glibc program, whose PT_TLS cannot be rewritten.
+	mode           Mode
+	programSegment tlsSegment
+	// staticGlibcAlign is set instead of programSegment for a static glibc program, whose PT_TLS cannot be rewritten.
 	staticGlibcAlign       int
 	dependencies, preloads []startupLibrary
 	auditors               []startupAuditor
@@ -44,7 +44,7 @@ type startupCase struct {
 }
 
 func (c startupCase) String() string {
-	program := c.program.String()
+	program := c.programSegment.String()
 	if c.staticGlibcAlign > 0 {
 		program = fmt.Sprint("linked with align ", c.staticGlibcAlign)
 	}
@@ -95,7 +95,7 @@ func templateOptions(g *Guest, kind accessKind) []Option {
 func (f startupFiles) install(libraries ...startupLibrary) (paths []string) {
 	for _, l := range libraries {
 		if !f.installed[l.name] {
-			options := append(templateOptions(f.g, l.kind), Edited(l.name, l.shape.writeTo))
+			options := append(templateOptions(f.g, l.kind), Edited(l.name, l.segment.writeTo))
 			f.g.Library("tls/startup/module.c", options...)
 			f.installed[l.name] = true
 		}
@@ -104,12 +104,12 @@ func (f startupFiles) install(libraries ...startupLibrary) (paths []string) {
 	return paths
 }
 
-// withTLSAndNeeded installs the dependencies. It returns an option that sets a file's PT_TLS header to `shape`, and its
+// withTLSAndDeps installs the dependencies. It returns an option that sets a file's PT_TLS header to `segment`, and its
 // DT_NEEDED entries to those dependencies.
-func (f startupFiles) withTLSAndNeeded(name string, shape segmentShape, dependencies []startupLibrary) Option {
+func (f startupFiles) withTLSAndDeps(name string, segment tlsSegment, dependencies []startupLibrary) Option {
 	f.install(dependencies...)
 	return Edited(name, func(content []byte) {
-		shape.writeTo(content)
+		segment.writeTo(content)
 		replaceNeeded(content, dependencies)
 	})
 }
@@ -120,7 +120,7 @@ func (f startupFiles) installAuditor(a startupAuditor) string {
 	}
 
 	options := append(templateOptions(f.g, a.library.kind), f.templates, Named("libauditor.so"),
-		f.withTLSAndNeeded(a.library.name, a.library.shape, a.dependencies))
+		f.withTLSAndDeps(a.library.name, a.library.segment, a.dependencies))
 	return "./" + path.Base(f.g.Library("tls/startup/auditor.c", options...).Path)
 }
 
@@ -129,10 +129,10 @@ func (f startupFiles) run(g *Guest, c startupCase) Facts {
 	if c.staticGlibcAlign > 0 {
 		return g.In(c.mode).Probe(layoutProbe, Define("LINKED_ALIGN", c.staticGlibcAlign))
 	} else if c.mode.IsStatic() {
-		return g.In(c.mode).Probe(layoutProbe, Edited("layout", c.program.writeTo))
+		return g.In(c.mode).Probe(layoutProbe, Edited("layout", c.programSegment.writeTo))
 	}
 
-	options := []Option{f.templates, f.withTLSAndNeeded("layout", c.program, c.dependencies), perturbMalloc}
+	options := []Option{f.templates, f.withTLSAndDeps("layout", c.programSegment, c.dependencies), perturbMalloc}
 	for _, library := range f.install(c.dlopened...) {
 		options = append(options, Args("dlopen", library))
 	}
@@ -171,7 +171,8 @@ func (c startupCase) expectedBlockCount() int {
 		return 2 // the probe counts .tdata and .tbss
 	}
 
-	count := len(c.dependencies) + len(c.preloads) + len(c.dlopened) + len(c.dlmopened) + min(c.program.bytes, 1)
+	count := len(c.dependencies) + len(c.preloads) + len(c.dlopened) + len(c.dlmopened) +
+		min(c.programSegment.memSize, 1)
 	if c.replacesMalloc {
 		count++
 	}

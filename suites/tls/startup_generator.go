@@ -32,25 +32,25 @@ func newStartupGenerator(g *Guest, round int) *startupGenerator {
 	// slightly too large for them.
 	const hasFixedAddress = false
 	for i, align := range []int{1, 1, 2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 64, 128, 256, s.maxAlign(hasFixedAddress)} {
-		shape := s.randomShape(s.randomBetween(1, 8<<s.random.IntN(4)), align)
+		segment := s.randomSegment(s.randomBetween(1, 8<<s.random.IntN(4)), align)
 		if i%2 == 0 {
-			shape = s.withAlignOffset(shape)
+			segment = s.withAlignOffset(segment)
 		}
-		s.startupOnly = append(s.startupOnly, startupLibrary{s.name("any", i), kinds[i%len(kinds)], shape})
+		s.startupOnly = append(s.startupOnly, startupLibrary{s.fileName("startup", i), kinds[i%len(kinds)], segment})
 	}
 
 	if g.Is(Musl) {
-		kinds = kinds[1:] // musl has no static TLS for dlopened libraries
+		kinds = kinds[1:] // drop initial-exec: musl has no static TLS for dlopened libraries
 	}
 
 	for i := range dtvSurplus + 2 {
 		kind := kinds[i%len(kinds)]
-		s.dlopenable = append(s.dlopenable, startupLibrary{s.name("late", i), kind, s.dlopenableShape(kind)})
+		s.dlopenable = append(s.dlopenable, startupLibrary{s.fileName("dlopen", i), kind, s.dlopenableSegment(kind)})
 	}
 	return s
 }
 
-func (s *startupGenerator) name(stem string, n int) string {
+func (s *startupGenerator) fileName(stem string, n int) string {
 	return fmt.Sprintf("%s%d-%d.so", stem, s.round, n)
 }
 
@@ -65,61 +65,61 @@ func (s *startupGenerator) maxAlign(hasFixedAddress bool) int {
 	return maxSegmentAlign
 }
 
-// randomShape returns a segment with only .tbss, only .tdata, or both.
-func (s *startupGenerator) randomShape(bytes, align int) segmentShape {
-	imageBytes := []int{0, bytes, s.randomBetween(1, bytes), s.randomBetween(1, bytes)}[s.random.IntN(4)]
-	return segmentShape{imageBytes: min(imageBytes, maxImageBytes), bytes: bytes, align: align}
+// randomSegment returns a segment with only .tbss, only .tdata, or both.
+func (s *startupGenerator) randomSegment(memSize, align int) tlsSegment {
+	fileSize := []int{0, memSize, s.randomBetween(1, memSize), s.randomBetween(1, memSize)}[s.random.IntN(4)]
+	return tlsSegment{fileSize: min(fileSize, maxFileSize), memSize: memSize, align: align}
 }
 
-func (s *startupGenerator) withAlignOffset(shape segmentShape) segmentShape {
-	if shape.align > 1 {
-		shape.alignOffset = s.randomBetween(1, min(shape.align-1, maxAlignOffset))
+func (s *startupGenerator) withAlignOffset(segment tlsSegment) tlsSegment {
+	if segment.align > 1 {
+		segment.alignOffset = s.randomBetween(1, min(segment.align-1, maxAlignOffset))
 	}
-	return shape
+	return segment
 }
 
-// dlopenableShape keeps the size and alignment of initial-exec blocks small, so that all of them fit in glibc's static
-// TLS surplus.
-func (s *startupGenerator) dlopenableShape(kind accessKind) segmentShape {
+// dlopenableSegment keeps the size and alignment of initial-exec blocks small, so that all of them fit in glibc's
+// static TLS surplus.
+func (s *startupGenerator) dlopenableSegment(kind accessKind) tlsSegment {
 	if kind == byInitialExec {
-		return s.randomShape(s.randomBetween(1, 32), 1<<s.random.IntN(5))
+		return s.randomSegment(s.randomBetween(1, 32), 1<<s.random.IntN(5))
 	}
-	return s.randomShape(s.randomBetween(1, 300), 1<<s.random.IntN(9))
+	return s.randomSegment(s.randomBetween(1, 300), 1<<s.random.IntN(9))
 }
 
-// programShapes returns one segment of each kind that start-up code treats differently.
-func (s *startupGenerator) programShapes() []segmentShape {
-	odd := func(low, high int) int { return s.randomBetween(low, high) | 1 }
-	tdataOnlyBytes := odd(9, maxImageBytes-2)
+// programSegments returns one segment of each kind that start-up code treats differently.
+func (s *startupGenerator) programSegments() []tlsSegment {
+	randomOdd := func(low, high int) int { return s.randomBetween(low, high) | 1 }
+	tdataOnlyBytes := randomOdd(9, maxFileSize-2)
 	// musl's builtin_tls has room for 16 words, which include the DTV and the padding.
 	builtinTLSBytes := 16 * s.g.LongBytes()
 
-	return []segmentShape{
+	return []tlsSegment{
 		{}, // no PT_TLS header
-		{imageBytes: 1, bytes: 1, align: 1},
-		{bytes: odd(3, 24), align: 4},
-		{imageBytes: tdataOnlyBytes, bytes: tdataOnlyBytes, align: 16},
-		s.randomShape(odd(1, 8), 32),
-		s.randomShape(s.randomBetween(builtinTLSBytes*5/8, builtinTLSBytes), 8),
-		s.randomShape(odd(5000, 20000), 64),
-		{imageBytes: 40, bytes: odd(40, 200), align: maxSegmentAlign},
-		s.withAlignOffset(s.randomShape(odd(1, 40), 8<<s.random.IntN(2))),
-		s.withAlignOffset(s.randomShape(odd(1, 600), 64<<s.random.IntN(5))),
+		{fileSize: 1, memSize: 1, align: 1},
+		{memSize: randomOdd(3, 24), align: 4},
+		{fileSize: tdataOnlyBytes, memSize: tdataOnlyBytes, align: 16},
+		s.randomSegment(randomOdd(1, 8), 32),
+		s.randomSegment(s.randomBetween(builtinTLSBytes*5/8, builtinTLSBytes), 8),
+		s.randomSegment(randomOdd(5000, 20000), 64),
+		{fileSize: 40, memSize: randomOdd(40, 200), align: maxSegmentAlign},
+		s.withAlignOffset(s.randomSegment(randomOdd(1, 40), 8<<s.random.IntN(2))),
+		s.withAlignOffset(s.randomSegment(randomOdd(1, 600), 64<<s.random.IntN(5))),
 		{align: 1}, // an empty segment
 	}
 }
 
-// takeRandom removes libraries at random from a list, and returns them.
-func (s *startupGenerator) takeRandom(from *[]startupLibrary, count int) []startupLibrary {
-	list := slices.Clone(*from)
+// takeRandom removes `count` random libraries from the pool, and returns them.
+func (s *startupGenerator) takeRandom(pool *[]startupLibrary, count int) []startupLibrary {
+	list := slices.Clone(*pool)
 	s.random.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
-	*from = list[count:]
+	*pool = list[count:]
 	return list[:count:count]
 }
 
-func (s *startupGenerator) newCase(mode Mode, program segmentShape) startupCase {
-	program.align = min(program.align, s.maxAlign(mode.Link == NonPIE || mode.Link == StaticNonPIE))
-	return startupCase{mode: mode, program: program}
+func (s *startupGenerator) newCase(mode Mode, segment tlsSegment) startupCase {
+	segment.align = min(segment.align, s.maxAlign(mode.Link == NonPIE || mode.Link == StaticNonPIE))
+	return startupCase{mode: mode, programSegment: segment}
 }
 
 // withLibraries adds start-up libraries that are laid out together with the program.
@@ -131,13 +131,14 @@ func (s *startupGenerator) withLibraries(c startupCase, preloadCount int) startu
 	return c
 }
 
-// withAuditors adds auditors. glibc then lays out static TLS before it loads any library.
+// withAuditors adds one LD_AUDIT library for each access kind. glibc then lays out static TLS before it loads any
+// library.
 func (s *startupGenerator) withAuditors(c startupCase, preloadCount int, kinds ...accessKind) startupCase {
 	for _, kind := range kinds {
 		s.auditorCount++
 		unused := s.dlopenable
 		c.auditors = append(c.auditors, startupAuditor{
-			library:      startupLibrary{s.name("auditor", s.auditorCount), kind, s.dlopenableShape(kind)},
+			library:      startupLibrary{s.fileName("auditor", s.auditorCount), kind, s.dlopenableSegment(kind)},
 			dependencies: s.takeRandom(&unused, s.randomBetween(0, len(startupAccessKinds(s.g)))),
 		})
 	}

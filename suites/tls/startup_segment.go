@@ -11,34 +11,34 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// segmentShape is a PT_TLS header for a file that includes tls/startup/module.h. The zero value means no header.
-type segmentShape struct {
-	imageBytes, bytes, align int // p_filesz, p_memsz and p_align
+// tlsSegment is a PT_TLS header for a file that includes tls/startup/module.h. The zero value means no header.
+type tlsSegment struct {
+	fileSize, memSize, align int // p_filesz, p_memsz and p_align
 	alignOffset              int // p_vaddr modulo p_align
 }
 
-// The limits of a segmentShape, from the size and alignment of tls_image in tls/startup/module.h.
+// The limits of a tlsSegment, from the size and alignment of tls_image in tls/startup/module.h.
 const (
-	maxImageBytes   = 1024
+	maxFileSize     = 1024
 	maxAlignOffset  = 255
 	maxSegmentAlign = 8192
 )
 
-func (s segmentShape) String() string {
-	if s == (segmentShape{}) {
+func (s tlsSegment) String() string {
+	if s == (tlsSegment{}) {
 		return "no PT_TLS"
 	}
-	return fmt.Sprintf("filesz %d memsz %d align %d+%d", s.imageBytes, s.bytes, s.align, s.alignOffset)
+	return fmt.Sprintf("filesz %d memsz %d align %d+%d", s.fileSize, s.memSize, s.align, s.alignOffset)
 }
 
 // writeTo replaces the PT_TLS header in a file's content.
-func (s segmentShape) writeTo(content []byte) {
+func (s tlsSegment) writeTo(content []byte) {
 	file, err := elf.NewFile(bytes.NewReader(content))
 	Expect(err).NotTo(HaveOccurred())
 
-	kind := uint32(elf.PT_TLS)
-	if s == (segmentShape{}) {
-		kind = uint32(elf.PT_NULL)
+	segmentType := uint32(elf.PT_TLS)
+	if s == (tlsSegment{}) {
+		segmentType = uint32(elf.PT_NULL)
 	}
 
 	image := file.Section(".tls_image")
@@ -48,13 +48,14 @@ func (s segmentShape) writeTo(content []byte) {
 	const phoffAt64, phoffAt32 = 32, 28 // the offset of e_phoff in the ELF header
 	if file.Class == elf.ELFCLASS64 {
 		replaceEntry(content[file.ByteOrder.Uint64(content[phoffAt64:]):], index, file.ByteOrder, elf.Prog64{
-			Type: kind, Flags: uint32(elf.PF_R), Off: offset, Vaddr: address, Paddr: address,
-			Filesz: uint64(s.imageBytes), Memsz: uint64(s.bytes), Align: uint64(s.align),
+			Type: segmentType, Flags: uint32(elf.PF_R), Off: offset, Vaddr: address, Paddr: address,
+			Filesz: uint64(s.fileSize), Memsz: uint64(s.memSize), Align: uint64(s.align),
 		})
 	} else {
 		replaceEntry(content[file.ByteOrder.Uint32(content[phoffAt32:]):], index, file.ByteOrder, elf.Prog32{
-			Type: kind, Flags: uint32(elf.PF_R), Off: uint32(offset), Vaddr: uint32(address), Paddr: uint32(address),
-			Filesz: uint32(s.imageBytes), Memsz: uint32(s.bytes), Align: uint32(s.align),
+			Type: segmentType, Flags: uint32(elf.PF_R), Off: uint32(offset),
+			Vaddr: uint32(address), Paddr: uint32(address),
+			Filesz: uint32(s.fileSize), Memsz: uint32(s.memSize), Align: uint32(s.align),
 		})
 	}
 }
@@ -77,7 +78,7 @@ func replaceNeeded(content []byte, libraries []startupLibrary) {
 	Expect(err).NotTo(HaveOccurred())
 
 	libc := needed[slices.IndexFunc(needed, func(name string) bool { return strings.HasPrefix(name, "libc.so") })]
-	names := content[file.Section(".dynstr").Offset:]
+	dynstr := content[file.Section(".dynstr").Offset:]
 	for i, template := range needed {
 		if !strings.HasPrefix(template, templatePrefix) {
 			break
@@ -87,8 +88,8 @@ func replaceNeeded(content []byte, libraries []startupLibrary) {
 		if i < len(libraries) {
 			name = libraries[i].name
 		}
-		offset := bytes.Index(names, []byte(template))
+		offset := bytes.Index(dynstr, []byte(template))
 		Expect(offset).To(BeNumerically(">", 0))
-		copy(names[offset:], name+"\x00")
+		copy(dynstr[offset:], name+"\x00")
 	}
 }

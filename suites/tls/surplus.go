@@ -28,7 +28,7 @@ func init() {
 				measureStaticTLS("start"), load("a"), measureStaticTLS("one"), load("b"), loadAgain("a"),
 				measureStaticTLS("both"))
 			Expect(facts).To(HaveFacts(Want{
-				"start.free": Equal(freeBytes(g, facts.Int("start.used"), defaultSurplus)),
+				"start.free": Equal(freeStaticTLS(g, facts.Int("start.used"), defaultSurplus)),
 				"one.free":   freeAtStartMinus(facts, 301),
 				"both.free":  freeAtStartMinus(facts, 301+1002),
 				"both.used":  Equal(facts.Int("start.used") + 301 + 1002),
@@ -87,10 +87,10 @@ func init() {
 			Expect(facts).To(beAligned("modest"))
 		})
 
-	loadTwoAndClose := func(g *Guest, first, second string) Facts {
+	loadTwoAndClose := func(g *Guest, closedFirst, closedSecond string) Facts {
 		return runSteps(g, makeLibrary(g, "older", byInitialExec, 300), makeLibrary(g, "newer", byInitialExec, 500),
 			measureStaticTLS("start"), load("older"), load("newer"),
-			unload(first), measureStaticTLS("one"), unload(second), measureStaticTLS("both"))
+			unload(closedFirst), measureStaticTLS("one"), unload(closedSecond), measureStaticTLS("both"))
 	}
 
 	suite.Check("dlclose-newest-first", "closing libraries in reverse load order frees all their static TLS",
@@ -121,7 +121,7 @@ func init() {
 			facts := runSteps(g, measureStaticTLS("start"), load(badLibrary), measureStaticTLS("end"))
 
 			// In TLS variant II the padding that aligned the block is not freed.
-			_, align := tlsSegment(variablesLibrary(g, byInitialExec))
+			_, align := tlsSizeAndAlign(variablesLibrary(g, byInitialExec))
 			Expect(facts).To(HaveFacts(Want{
 				badLibrary: HaveSuffix("undefined symbol: while_loading"),
 				"end.free": And(BeNumerically("<=", facts.Int("start.free")),

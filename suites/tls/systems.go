@@ -14,14 +14,14 @@ const libraryTLSFeatures = target.POSIX | target.TLS | target.Dlopen
 // dialects has only its compiler's default, which on arm64 is TLSDESC.
 var (
 	bothDialects   = Offers(target.TLSDESC)
-	hasTraditional = Either(bothDialects, Except(ABI(target.ARM64)))
+	hasTLSGetAddr  = Either(bothDialects, Except(ABI(target.ARM64)))
 	hasDescriptors = Either(bothDialects, ABI(target.ARM64))
 )
 
 var (
 	withTLS         = Wherever(target.POSIX | target.TLS)
-	withLibraries   = Wherever(libraryTLSFeatures)
-	withTraditional = Wherever(libraryTLSFeatures, hasTraditional)
+	withDlopen      = Wherever(libraryTLSFeatures)
+	withTLSGetAddr  = Wherever(libraryTLSFeatures, hasTLSGetAddr)
 	withDescriptors = Wherever(libraryTLSFeatures, hasDescriptors)
 	// tls/descriptor_call.c fills the floating-point registers, which an ARMv5 CPU such as the ARM926 may lack.
 	withDescriptorsAndFPU = On(hasDescriptors, Except(ABI(target.ARMv5)))

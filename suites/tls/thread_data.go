@@ -34,19 +34,19 @@ func init() {
 		})
 
 	const (
-		claimSuffix = " starts with initial TLS and null key values, and runs key destructors"
-		sigevThread = "POSIX.1-2017, 2.4.1 Signal Generation and Delivery, SIGEV_THREAD; " + c11ThreadStorage
+		claimSuffix        = " starts with initial TLS and null key values, and runs key destructors"
+		sigevThreadSources = "POSIX.1-2017, 2.4.1 Signal Generation and Delivery, SIGEV_THREAD; " + c11ThreadStorage
 	)
 
 	suite.Check("notification-by-timer", "each SIGEV_THREAD notification of a timer"+claimSuffix,
-		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_TIMERS"), Cites(sigevThread),
+		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_TIMERS"), Cites(sigevThreadSources),
 		notificationsGetFreshTLS("timer"))
 
 	suite.Check("notification-by-aio", "each SIGEV_THREAD notification of aio_read"+claimSuffix,
-		ImplementationDefined, Everywhere, Cites(sigevThread), notificationsGetFreshTLS("aio"))
+		ImplementationDefined, Everywhere, Cites(sigevThreadSources), notificationsGetFreshTLS("aio"))
 
 	suite.Check("notification-by-message-queue", "each SIGEV_THREAD notification of mq_notify"+claimSuffix,
-		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_MQUEUE"), Cites(sigevThread),
+		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_MQUEUE"), Cites(sigevThreadSources),
 		notificationsGetFreshTLS("message_queue"))
 
 	suite.Check("stack-sizes",
@@ -57,11 +57,12 @@ func init() {
 			files := newStartupFiles(g)
 			// The first sizes are close to the largest TLS that musl puts on a stack that the program supplies. The
 			// last size is larger than any minimum stack size.
-			for _, bytes := range []int{1, 600, 1300, 5000, 150_000} {
-				shape := segmentShape{imageBytes: min(bytes, 100), bytes: bytes, align: 32}
+			for _, memSize := range []int{1, 600, 1300, 5000, 150_000} {
+				segment := tlsSegment{fileSize: min(memSize, 100), memSize: memSize, align: 32}
 				// Lazy binding would need more stack than the smallest one has.
-				facts := g.As(fmt.Sprint(bytes)).In(ordinaryPIE).Probe(layoutProbe, files.templates,
-					files.withTLSAndNeeded("layout", shape, nil), Env("TRY_STACK_SIZES", "1"), Env("LD_BIND_NOW", "1"))
+				facts := g.As(fmt.Sprint(memSize)).In(ordinaryPIE).Probe(layoutProbe, files.templates,
+					files.withTLSAndDeps("layout", segment, nil),
+					Env("TRY_STACK_SIZES", "1"), Env("LD_BIND_NOW", "1"))
 				Expect(facts).To(HaveFacts(Want{"blocks": Equal(1), "stack_problem": NoError, "lost": NoError}))
 			}
 		})

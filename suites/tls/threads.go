@@ -25,8 +25,8 @@ func init() {
 	// The scenarios "made_before" and "made_after" create their threads before and after the dlopen.
 	const probe = "tls/threads.c"
 	expectCopiesInStaticTLS := func(g *Guest, scenario string) {
-		for _, tlsStorage := range staticStorages {
-			facts := tlsStorage.run(g, probe, scenario)
+		for _, config := range staticTLSConfigs {
+			facts := config.run(g, probe, scenario)
 			Expect(facts).To(HaveFact("in_static_tls", Yes))
 			Expect(facts).To(havePerThreadLibraryCopies())
 		}
@@ -34,8 +34,8 @@ func init() {
 
 	suite.Check("threads-before-dlopen-dynamic",
 		"threads that exist before a dlopen each have their own initialised copy of the library's dynamic TLS",
-		Required, withLibraries, Cites(drepperPaper+", 3 Run-Time Handling of TLS"),
-		expectWithEachStorage(dynamicStorages, probe, "made_before", perThreadLibraryCopies))
+		Required, withDlopen, Cites(drepperPaper+", 3 Run-Time Handling of TLS"),
+		expectWithEachConfig(dynamicTLSConfigs, probe, "made_before", perThreadLibraryCopies))
 
 	suite.Check("threads-before-dlopen-static",
 		"dlopen initialises a block in the static TLS of every thread that is already running",
@@ -49,15 +49,15 @@ func init() {
 
 	suite.Check("threads-outlive-loader",
 		"a library that a thread loaded works in the main thread and the others after that thread exits",
-		ImplementationDefined, withLibraries, Cites(c11ThreadStorage+"; POSIX.1-2017, dlopen"),
-		expectWithEachStorage(allStorages, probe, "dlopen_thread_exited", perThreadLibraryCopies))
+		ImplementationDefined, withDlopen, Cites(c11ThreadStorage+"; POSIX.1-2017, dlopen"),
+		expectWithEachConfig(allTLSConfigs, probe, "dlopen_thread_exited", perThreadLibraryCopies))
 
 	suite.Check("threads-reused-stack", "a thread that reuses an earlier thread's stack finds initial values",
-		ImplementationDefined, withLibraries, Cites(c11ThreadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
+		ImplementationDefined, withDlopen, Cites(c11ThreadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
 		func(g *Guest) {
 			runs := []Facts{g.As("program").Probe(probe, Args("reused_stack"))}
-			for _, tlsStorage := range allStorages(g) {
-				runs = append(runs, tlsStorage.run(g, probe, "reused_stack"))
+			for _, config := range allTLSConfigs(g) {
+				runs = append(runs, config.run(g, probe, "reused_stack"))
 			}
 			for _, facts := range runs {
 				Expect(facts).To(havePerThreadCopies())
@@ -69,10 +69,10 @@ func init() {
 
 	suite.Check("threads-fork",
 		"a forked child keeps the forking thread's values, and its new threads start with initial values",
-		ImplementationDefined, withLibraries, Cites("POSIX.1-2017, fork; "+c11ThreadStorage),
+		ImplementationDefined, withDlopen, Cites("POSIX.1-2017, fork; "+c11ThreadStorage),
 		func(g *Guest) {
-			for _, tlsStorage := range allStorages(g) {
-				facts := tlsStorage.run(g, probe, "forked")
+			for _, config := range allTLSConfigs(g) {
+				facts := config.run(g, probe, "forked")
 				Expect(facts).To(havePerThreadLibraryCopies())
 				Expect(facts).To(HaveFacts(Want{"child.forker": beMarked, "other.first": beInitial}))
 			}
@@ -81,8 +81,8 @@ func init() {
 	rightAddressInEachThread := Want{"main": Yes, "libc_stack": Yes, "own_stack": Yes}
 
 	suite.Check("lookup-by-dlsym", "dlsym returns the calling thread's copy of a variable",
-		ImplementationDefined, withLibraries, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
-		expectWithEachStorage(allStorages, probe, "by_dlsym", rightAddressInEachThread))
+		ImplementationDefined, withDlopen, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
+		expectWithEachConfig(allTLSConfigs, probe, "by_dlsym", rightAddressInEachThread))
 
 	suite.Check("lookup-by-dl-iterate-phdr",
 		"dlpi_tls_data is the calling thread's block, once that thread has used it",

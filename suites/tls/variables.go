@@ -32,37 +32,37 @@ func staticVariablesLibrary(g *Guest, kind accessKind) *File {
 		Named("libprivate_"+string(kind)+".so"))
 }
 
-// storage is a way to build and load a library that puts its variables in dynamic or in static TLS.
-type storage struct {
+// tlsConfig is a way to build and load a library that puts its variables in dynamic or in static TLS.
+type tlsConfig struct {
 	name string
 	kind accessKind
 	env  []Option
 }
 
-func dynamicStorages(g *Guest) (all []storage) {
+func dynamicTLSConfigs(g *Guest) (all []tlsConfig) {
 	for _, kind := range dialects(g) {
-		all = append(all, storage{name: string(kind), kind: kind})
+		all = append(all, tlsConfig{name: string(kind), kind: kind})
 	}
 	return all
 }
 
-// staticStorages applies only to glibc, because no other libc allocates static TLS after start-up.
-var staticStorages = []storage{
+// staticTLSConfigs applies only to glibc, because no other libc allocates static TLS after start-up.
+var staticTLSConfigs = []tlsConfig{
 	{name: "initial_exec", kind: byInitialExec},
 	{name: "static_descriptor", kind: byDescriptor, env: []Option{optionalStaticTLS(largeBytes)}},
 }
 
-func allStorages(g *Guest) []storage {
+func allTLSConfigs(g *Guest) []tlsConfig {
 	if !g.Is(Glibc) {
-		return dynamicStorages(g)
+		return dynamicTLSConfigs(g)
 	}
-	return slices.Concat(dynamicStorages(g), staticStorages)
+	return slices.Concat(dynamicTLSConfigs(g), staticTLSConfigs)
 }
 
-// run runs a probe's scenario with a library whose variables are stored as s says.
-func (s storage) run(g *Guest, probe, scenario string, extraOptions ...Option) Facts {
-	options := []Option{Args(scenario), variablesLibrary(g, s.kind), perturbMalloc}
-	return g.As(s.name).Probe(probe, slices.Concat(options, s.env, extraOptions)...)
+// run runs a probe's scenario with a library that is built and loaded as c says.
+func (c tlsConfig) run(g *Guest, probe, scenario string, extraOptions ...Option) Facts {
+	options := []Option{Args(scenario), variablesLibrary(g, c.kind), perturbMalloc}
+	return g.As(c.name).Probe(probe, slices.Concat(options, c.env, extraOptions)...)
 }
 
 // haveFactsInEach expects the facts in want under each of the labels, which usually name threads.
@@ -70,12 +70,12 @@ func haveFactsInEach(labels []string, want Want) types.GomegaMatcher {
 	return HaveFacts(Under(labels, want))
 }
 
-// expectWithEachStorage returns the body of a check that runs a scenario with each storage and expects the facts in
+// expectWithEachConfig returns the body of a check that runs a scenario with each tlsConfig, and expects the facts in
 // want.
-func expectWithEachStorage(storages func(*Guest) []storage, probe, scenario string, want Want) func(*Guest) {
+func expectWithEachConfig(configs func(*Guest) []tlsConfig, probe, scenario string, want Want) func(*Guest) {
 	return func(g *Guest) {
-		for _, tlsStorage := range storages(g) {
-			Expect(tlsStorage.run(g, probe, scenario)).To(HaveFacts(want))
+		for _, config := range configs(g) {
+			Expect(config.run(g, probe, scenario)).To(HaveFacts(want))
 		}
 	}
 }

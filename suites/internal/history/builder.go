@@ -28,10 +28,10 @@ type Generator struct {
 func (g Generator) Round(target Target, seed uint64, round int) []Script {
 	scripts := make([]Script, len(g.scenarios))
 	for i, scenario := range g.scenarios {
-		name := fnv.New32a()
-		name.Write([]byte(g.name))
+		hash := fnv.New32a()
+		hash.Write([]byte(g.name))
 
-		stream := uint64(name.Sum32())<<32 ^ uint64(round)<<8 ^ uint64(i)
+		stream := uint64(hash.Sum32())<<32 ^ uint64(round)<<8 ^ uint64(i)
 		b := &builder{Target: target, random: rand.New(rand.NewPCG(seed, stream)), round: round}
 		scenario(b)
 		scripts[i] = b.script
@@ -53,7 +53,7 @@ type builder struct {
 	unclosedOpens  []Step // the open steps that have no close step yet
 	threads        []int  // the running threads, except the main thread
 	namespaceCount int    // random steps use this many namespaces of dlmopen
-	nesting        int    // how many calls of body are in progress
+	nesting        int    // how many calls of captureBody are in progress
 }
 
 func pick[T any](b *builder, choices ...T) T { return choices[b.random.IntN(len(choices))] }
@@ -66,7 +66,7 @@ func shuffled[T any](b *builder, items []T) []T {
 
 func (b *builder) oneIn(n int) bool { return b.random.IntN(n) == 0 }
 
-func (b *builder) between(low, high int) int { return low + b.random.IntN(high-low+1) }
+func (b *builder) randomBetween(low, high int) int { return low + b.random.IntN(high-low+1) }
 
 // randomSubset selects each flag with a chance of one in n.
 func (b *builder) randomSubset(n int, flags ...Flag) []Flag {
@@ -75,9 +75,9 @@ func (b *builder) randomSubset(n int, flags ...Flag) []Flag {
 
 func (b *builder) add(step Step) { b.script = append(b.script, step) }
 
-// body calls write, and returns the steps that it added instead of leaving them in the history. They become the body of
-// another step, such as the steps to run in a constructor.
-func (b *builder) body(write func()) Script {
+// captureBody calls write, and returns the steps that it added instead of leaving them in the history. They become the
+// body of another step, such as the steps to run in a constructor.
+func (b *builder) captureBody(write func()) Script {
 	outer := b.script
 	b.script = nil
 	b.nesting++
@@ -124,7 +124,7 @@ func (b *builder) addClose(step Step) {
 // methods. Only a thread's first access makes the loader allocate the block, so each method must sometimes come first.
 func (b *builder) accessMethods() []Flag {
 	return pick(b, []Flag{ByExport}, []Flag{ByExport}, []Flag{ByLocal, ByImport}, []Flag{ByImport, ByExport},
-		[]Flag{ByDlsym, ByPhdr}, []Flag{ByGetAddr}, []Flag{ByPhdr}, []Flag{ByAllMethods})
+		[]Flag{ByDlsym, ByIteratePhdr}, []Flag{ByTLSGetAddr}, []Flag{ByIteratePhdr}, []Flag{ByAllMethods})
 }
 
 // touch makes a thread access one library's TLS block.
@@ -137,7 +137,7 @@ func (b *builder) touch(thread, library int, methods ...Flag) {
 
 // touchAll makes a thread access the TLS block of every library.
 func (b *builder) touchAll(thread int, methods ...Flag) {
-	b.add(Step{Verb: Check, Thread: thread, Flags: methods})
+	b.add(Step{Verb: TouchAll, Thread: thread, Flags: methods})
 }
 
 // touchAllInAllThreads makes every thread access every library's TLS block. One of the threads uses every access
@@ -151,9 +151,9 @@ func (b *builder) touchAllInAllThreads() {
 
 // startThread starts a thread with a random kind of stack, and returns it.
 func (b *builder) startThread() int {
-	step := Step{Flags: b.randomSubset(4, UserStack, Detached, NoGuard, LibcState), Used: 2048}
+	step := Step{Flags: b.randomSubset(4, UserStack, Detached, NoGuard, LibcState), StackUsed: 2048}
 	if b.oneIn(2) || slices.Contains(step.Flags, UserStack) {
-		step.Stack = b.smallStack() + pick(b, 0, 0, 16, 48, 4096, 1<<16)
+		step.StackSize = b.smallStack() + pick(b, 0, 0, 16, 48, 4096, 1<<16)
 	}
 	return b.addStart(step)
 }
@@ -172,24 +172,24 @@ func (b *builder) smallStack() int {
 func (b *builder) startDefaultThread() int { return b.addStart(Step{}) }
 
 func (b *builder) addStart(step Step) int {
-	step.Verb, step.Thread, step.Other = Start, b.anyThread(), 1
-	for slices.Contains(b.threads, step.Other) {
-		step.Other++
+	step.Verb, step.Thread, step.TargetThread = StartThread, b.anyThread(), 1
+	for slices.Contains(b.threads, step.TargetThread) {
+		step.TargetThread++
 	}
-	if step.Other == maxThreads {
+	if step.TargetThread == maxThreads {
 		return 0
 	}
 
 	b.add(step)
-	b.threads = append(b.threads, step.Other)
-	return step.Other
+	b.threads = append(b.threads, step.TargetThread)
+	return step.TargetThread
 }
 
 func (b *builder) stopThread(thread int) { b.stopThreadWith(thread, nil) }
 
 func (b *builder) stopThreadWith(thread int, keyDestructor Script) {
 	b.threads = slices.DeleteFunc(b.threads, func(t int) bool { return t == thread })
-	b.add(Step{Verb: Stop, Thread: b.anyThread(), Other: thread, Body: keyDestructor})
+	b.add(Step{Verb: StopThread, Thread: b.anyThread(), TargetThread: thread, Body: keyDestructor})
 }
 
 // touchInNewThread starts a thread that accesses some libraries and ends.
@@ -205,12 +205,12 @@ func (b *builder) fork(thread int, child func()) {
 	unclosedOpens, threads := slices.Clone(b.unclosedOpens), b.threads
 	// The child has only the forking thread. A step that names any other thread runs in the current thread instead.
 	b.threads = slices.DeleteFunc(slices.Clone(threads), func(t int) bool { return t != thread })
-	body := b.body(child)
+	body := b.captureBody(child)
 	b.unclosedOpens, b.threads = unclosedOpens, threads
 
 	b.add(Step{Verb: Fork, Thread: thread, Body: body})
 }
 
 func (b *builder) repeat(count int, cycle func()) {
-	b.add(Step{Verb: Repeat, Count: count, Body: b.body(cycle)})
+	b.add(Step{Verb: Repeat, Count: count, Body: b.captureBody(cycle)})
 }

@@ -2,7 +2,7 @@ package history
 
 // Constructors generates test cases that call the loader and access TLS inside constructors and destructors, or in
 // other threads for which a constructor or destructor waits. A Step's Body runs in the constructor or destructor of the
-// library In.
+// library BodyLibrary.
 var Constructors = Generator{"constructors", []func(*builder){
 	insideConstructors, insideDestructors, insideThreadExit, nestRandomSteps, keepNodelete,
 }}
@@ -21,17 +21,17 @@ func insideConstructors(b *builder) {
 		// The dependency's constructor runs first. The two libraries depend on each other, so that constructor can
 		// access the TLS of the root library, whose constructor has not run yet.
 		root := b.lastLibrary + 2
-		dependency := b.writeLibrary(b.smallTLSSpec(pick(b, model, Traditional)).using(root))
-		b.writeLibrary(b.smallTLSSpec(model).using(dependency))
-		other, closedInConstructor := b.writeLibrary(b.anyTLSSpec()), b.writeLibrary(b.anyTLSSpec())
+		dependency := b.writeLibrary(b.smallTLSSpec(pick(b, model, Traditional)).importingFrom(root))
+		b.writeLibrary(b.smallTLSSpec(model).importingFrom(dependency))
+		unrelated, closedInConstructor := b.writeLibrary(b.anyTLSSpec()), b.writeLibrary(b.anyTLSSpec())
 
 		b.open(closedInConstructor)
-		b.addOpen(Step{Library: root, In: pick(b, dependency, dependency, root), Body: b.body(func() {
+		b.addOpen(Step{Library: root, BodyLibrary: pick(b, dependency, dependency, root), Body: b.captureBody(func() {
 			b.touchAll(b.anyThread(), ByExport, ByImport)
 			for _, action := range shuffled(b, []func(){
 				func() { b.touchInOldAndNewThread(dependency) },
 				func() { b.open(root) },
-				func() { b.open(other) },
+				func() { b.open(unrelated) },
 				func() { b.openBroken(broken) },
 				func() { b.close(closedInConstructor) },
 			}) {
@@ -48,15 +48,15 @@ func insideDestructors(b *builder) {
 
 	for _, model := range b.loadableModels() {
 		root := b.writeDepChain(2, func() Spec { return b.loadableTLSSpec(model) })
-		other, openedInDestructor := b.writeLibrary(b.anyTLSSpec()), b.writeLibrary(b.anyTLSSpec())
+		unrelated, openedInDestructor := b.writeLibrary(b.anyTLSSpec()), b.writeLibrary(b.anyTLSSpec())
 
 		b.open(root)
-		b.open(other)
+		b.open(unrelated)
 		b.touch(b.anyThread(), root)
-		b.addClose(Step{Library: root, In: pick(b, root, root-1), Body: b.body(func() {
+		b.addClose(Step{Library: root, BodyLibrary: pick(b, root, root-1), Body: b.captureBody(func() {
 			for _, action := range shuffled(b, []func(){
 				func() { b.touchInOldAndNewThread(root - 1) },
-				func() { b.close(other) },
+				func() { b.close(unrelated) },
 				func() { b.open(openedInDestructor) },
 				func() { b.touchAll(b.anyThread(), ByExport, ByImport) },
 			}) {
@@ -78,14 +78,14 @@ func insideThreadExit(b *builder) {
 		threads := []int{b.startThread(), b.startThread()}
 		for _, thread := range threads {
 			b.touch(thread, library, ByExport)
-			b.add(Step{Verb: ThreadLocal, Thread: thread, Library: library, Body: b.body(func() {
+			b.add(Step{Verb: ThreadLocal, Thread: thread, Library: library, Body: b.captureBody(func() {
 				b.touchAll(thread, ByExport, ByImport)
 			})})
 		}
 		b.close(library)
 
 		for _, thread := range threads {
-			b.stopThreadWith(thread, b.body(func() {
+			b.stopThreadWith(thread, b.captureBody(func() {
 				b.open(openedInDestructor)
 				b.touchAll(thread, ByExport, ByImport)
 				b.close(openedInDestructor)
@@ -103,21 +103,21 @@ func keepNodelete(b *builder) {
 		b.stopThread(thread)
 	}
 	loadDependent := func(library int) {
-		user := b.writeLibrary(Spec{Model: Traditional, Size: 8}.using(library))
+		user := b.writeLibrary(Spec{Model: Traditional, Size: 8}.importingFrom(library))
 		b.open(user)
 		b.close(user)
 	}
 	failToLoadDependent := func(library int) {
-		b.openBroken(b.writeLibrary(Spec{Model: Traditional, Needs: []int{library}, Uses: absentLibrary}))
+		b.openBroken(b.writeLibrary(Spec{Model: Traditional, Needs: []int{library}, ImportsFrom: absentLibrary}))
 	}
 
 	for _, takeAndReleaseReference := range []func(int){threadLocalDestructor, loadDependent, failToLoadDependent} {
-		byFlag := b.writeLibrary(b.smallTLSSpec(b.dynamicModel()))
-		byLinker := b.writeLibrary(b.smallTLSSpec(b.dynamicModel()), LinkedNodelete)
-		b.open(byFlag, Nodelete)
-		b.open(byLinker)
+		nodeleteByDlopen := b.writeLibrary(b.smallTLSSpec(b.dynamicModel()))
+		nodeleteByLinker := b.writeLibrary(b.smallTLSSpec(b.dynamicModel()), LinkedNodelete)
+		b.open(nodeleteByDlopen, Nodelete)
+		b.open(nodeleteByLinker)
 
-		for _, library := range []int{byFlag, byLinker} {
+		for _, library := range []int{nodeleteByDlopen, nodeleteByLinker} {
 			takeAndReleaseReference(library)
 			b.close(library)
 		}

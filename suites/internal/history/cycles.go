@@ -36,9 +36,9 @@ func cycleFailures(b *builder) {
 
 	// musl allocates the blocks of all threads together with a library. This block is so large that malloc maps
 	// separate pages for it, which makes a leak detectable.
-	needed := b.writeLibrary(b.tlsSpecOfSize(Descriptor, 140_000, 16))
-	failsAtMapping := b.writeBroken(pick(b, missingFile, badFile), needed)
-	failsAtRelocation := b.writeBroken(missingFunction, needed)
+	dependency := b.writeLibrary(b.tlsSpecOfSize(Descriptor, 140_000, 16))
+	failsAtMapping := b.writeBroken(pick(b, missingFile, badFile), dependency)
+	failsAtRelocation := b.writeBroken(missingFunction, dependency)
 	b.repeat(b.cycleCount(), func() {
 		b.openBroken(failsAtMapping)
 		b.openBroken(failsAtRelocation, b.randomSubset(2, Nodelete, Global)...)

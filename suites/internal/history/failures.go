@@ -19,25 +19,25 @@ func failAtEachStage(b *builder) {
 			b.close(gapLibrary)
 		}
 
-		needed := b.writeLibrary(b.anyTLSSpec(), b.randomSubset(3, LinkedNodelete, Unique)...)
-		broken := b.writeBroken(cause, needed, b.randomSubset(3, LinkedNodelete)...)
+		dependency := b.writeLibrary(b.anyTLSSpec(), b.randomSubset(3, LinkedNodelete, Unique)...)
+		broken := b.writeBroken(cause, dependency, b.randomSubset(3, LinkedNodelete)...)
 		b.openBroken(broken, b.randomSubset(3, Nodelete, Global)...)
-		b.reuseFreedIDsAndTLS(needed, broken)
+		b.reuseFreedIDsAndTLS(dependency, broken)
 		b.open(gapLibrary)
 	}
 	b.touchAllInAllThreads()
 }
 
 // reuseFreedIDsAndTLS loads a library that reuses the module ids and the static TLS that a failed dlopen has freed.
-func (b *builder) reuseFreedIDsAndTLS(needed, broken int) {
+func (b *builder) reuseFreedIDsAndTLS(dependency, broken int) {
 	if b.oneIn(2) {
 		b.touchInNewThread(mainProgram)
 	}
 
-	next := needed
+	next := dependency
 	if b.oneIn(2) {
 		next = broken
-		b.rewriteLibrary(broken, b.anyTLSSpec().using(needed))
+		b.rewriteLibrary(broken, b.anyTLSSpec().importingFrom(dependency))
 	}
 
 	b.open(next)
@@ -49,8 +49,8 @@ func (b *builder) reuseFreedIDsAndTLS(needed, broken int) {
 // failFirstDlopen makes a dlopen fail before any other has succeeded. The failed dlopen may have a block with a larger
 // alignment and size than the blocks that are loaded later.
 func failFirstDlopen(b *builder) {
-	needed := b.writeLibrary(b.tlsSpecOfSize(b.dynamicModel(), pick(b, 100, 9000), pick(b, 8, 4096)))
-	broken := b.writeBroken(b.anyFailureCause(), needed)
+	dependency := b.writeLibrary(b.tlsSpecOfSize(b.dynamicModel(), pick(b, 100, 9000), pick(b, 8, 4096)))
+	broken := b.writeBroken(b.anyFailureCause(), dependency)
 
 	b.openBroken(broken)
 	b.touchInNewThread(mainProgram)
@@ -58,7 +58,7 @@ func failFirstDlopen(b *builder) {
 	b.startThread()
 
 	b.open(b.writeDepChain(2, b.anyTLSSpec))
-	b.reuseFreedIDsAndTLS(needed, broken)
+	b.reuseFreedIDsAndTLS(dependency, broken)
 	b.touchAllInAllThreads()
 }
 
@@ -69,9 +69,9 @@ func failWithLoadedDependency(b *builder) {
 
 	for _, model := range []Model{Traditional, Descriptor, InitialExec} {
 		definer := b.writeLibrary(b.smallTLSSpec(Traditional))
-		user := b.writeLibrary(Spec{Model: model}.using(definer))
+		user := b.writeLibrary(Spec{Model: model}.importingFrom(definer))
 		broken := b.writeBroken(pick(b, missingVariable, missingFunction), definer)
-		b.rewriteLibrary(broken, Spec{Model: Traditional, Size: 8, Needs: []int{user}, Uses: absentLibrary})
+		b.rewriteLibrary(broken, Spec{Model: Traditional, Size: 8, Needs: []int{user}, ImportsFrom: absentLibrary})
 
 		b.open(definer)
 		if b.oneIn(3) {
@@ -99,15 +99,15 @@ func refuseObjects(b *builder) {
 	for _, defect := range defects {
 		spec := b.smallTLSSpec(b.dynamicModel())
 		spec.Defect = defect
-		refused, gapLibrary := b.writeLibrary(spec), b.writeLibrary(b.smallTLSSpec(Traditional))
+		refusedLibrary, gapLibrary := b.writeLibrary(spec), b.writeLibrary(b.smallTLSSpec(Traditional))
 
-		b.openBroken(refused)
+		b.openBroken(refusedLibrary)
 		b.open(gapLibrary)
 		b.open(b.writeLibrary(b.smallTLSSpec(Traditional)))
 		b.close(gapLibrary)
 
-		b.openBroken(refused)
-		b.openBroken(b.writeLibrary(b.smallTLSSpec(Traditional).using(refused)))
+		b.openBroken(refusedLibrary)
+		b.openBroken(b.writeLibrary(b.smallTLSSpec(Traditional).importingFrom(refusedLibrary)))
 		b.touchInNewThread(mainProgram)
 		b.open(gapLibrary)
 	}

@@ -7,11 +7,11 @@ import "math/rand/v2"
 // in every run.
 func FailBeyondChunk() Script {
 	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
-	block := func() Spec { return Spec{Model: Traditional, Size: 8} }
+	blockSpec := func() Spec { return Spec{Model: Traditional, Size: 8} }
 
-	b.open(b.writeDepChain(64, block))
-	needed := b.writeDepChain(66, block)
-	b.openBroken(b.writeLibrary(Spec{Model: Traditional, Needs: []int{needed}, Uses: absentLibrary}))
+	b.open(b.writeDepChain(64, blockSpec))
+	dependency := b.writeDepChain(66, blockSpec)
+	b.openBroken(b.writeLibrary(Spec{Model: Traditional, Needs: []int{dependency}, ImportsFrom: absentLibrary}))
 	b.startDefaultThread()
 	return b.script
 }
@@ -19,7 +19,7 @@ func FailBeyondChunk() Script {
 // UnalignedSegment accesses a block in dynamic TLS whose p_vaddr is not a multiple of p_align.
 func UnalignedSegment() Script {
 	return Script{
-		{Verb: Write, Library: 1, Spec: Spec{Model: Traditional, Size: 100, Align: 64, AlignOffset: 24},
+		{Verb: WriteLibrary, Library: 1, Spec: Spec{Model: Traditional, Size: 100, Align: 64, AlignOffset: 24},
 			Flags: []Flag{CheckAlignOffset}},
 		{Verb: Open, Library: 1},
 		{Verb: Touch, Library: 1, Flags: []Flag{ByExport}},
@@ -33,7 +33,7 @@ func StaticAtChunkStart() Script {
 
 	b.open(b.writeDepChain(60, func() Spec { return Spec{Model: Traditional, Size: 8} }))
 	for range 5 {
-		library := b.writeLibrary(Spec{Model: InitialExec, Size: 8, Image: 8})
+		library := b.writeLibrary(Spec{Model: InitialExec, Size: 8, TdataSize: 8})
 		b.open(library)
 		b.touchInNewThread(library)
 	}
@@ -44,24 +44,25 @@ func StaticAtChunkStart() Script {
 // two libraries again in one dlopen.
 func FillGapAfterFailure() Script {
 	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
-	block := func() Spec { return Spec{Model: Traditional, Size: 8} }
-	pair := b.writeDepChain(2, block)
+	blockSpec := func() Spec { return Spec{Model: Traditional, Size: 8} }
+	pair := b.writeDepChain(2, blockSpec)
 
 	b.open(pair)
-	b.open(b.writeLibrary(block()))
+	b.open(b.writeLibrary(blockSpec()))
 	b.close(pair)
-	b.openBroken(b.writeLibrary(block().using(absentLibrary)))
-	b.open(pair, DespiteBugs)
+	b.openBroken(b.writeLibrary(blockSpec().importingFrom(absentLibrary)))
+	b.open(pair, DespiteKnownBugs)
 	return b.script
 }
 
 // FailInDestructor is a dlopen, inside a destructor, of a library whose dependency is missing.
 func FailInDestructor() Script {
 	return Script{
-		{Verb: Write, Library: 1, Spec: Spec{Model: Traditional, Size: 8}},
-		{Verb: Write, Library: 2, Spec: Spec{Model: Traditional, Size: 8, Needs: []int{absentLibrary}}},
+		{Verb: WriteLibrary, Library: 1, Spec: Spec{Model: Traditional, Size: 8}},
+		{Verb: WriteLibrary, Library: 2, Spec: Spec{Model: Traditional, Size: 8, Needs: []int{absentLibrary}}},
 		{Verb: Open, Library: 1},
-		{Verb: Close, Library: 1, In: 1, Body: Script{{Verb: Open, Library: 2, Flags: []Flag{DespiteBugs}}}},
+		{Verb: Close, Library: 1, BodyLibrary: 1,
+			Body: Script{{Verb: Open, Library: 2, Flags: []Flag{DespiteKnownBugs}}}},
 	}
 }
 
@@ -69,12 +70,12 @@ func FailInDestructor() Script {
 // The dependency's module id is beyond the last chunk of glibc's slotinfo.
 func StaticBeyondChunk() Script {
 	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
-	block := Spec{Model: Traditional, Size: 8}
+	blockSpec := Spec{Model: Traditional, Size: 8}
 
-	b.add(Step{Verb: Open, Thread: b.startDefaultThread(), Library: b.writeLibrary(block)})
-	last := b.writeLibrary(Spec{Model: InitialExec, Size: 8}.using(b.writeLibrary(block)))
+	b.add(Step{Verb: Open, Thread: b.startDefaultThread(), Library: b.writeLibrary(blockSpec)})
+	last := b.writeLibrary(Spec{Model: InitialExec, Size: 8}.importingFrom(b.writeLibrary(blockSpec)))
 	for range 66 {
-		last = b.writeLibrary(block.using(last))
+		last = b.writeLibrary(blockSpec.importingFrom(last))
 	}
 	b.add(Step{Verb: Open, Library: last})
 	return b.script
@@ -83,8 +84,8 @@ func StaticBeyondChunk() Script {
 // ReloadDescriptors repeatedly loads and unloads a library whose TLS descriptors refer to dynamic TLS.
 func ReloadDescriptors() Script {
 	return Script{
-		{Verb: Write, Library: 1, Spec: Spec{Model: Descriptor, Size: 600}},
-		{Verb: Repeat, Count: 7, Flags: []Flag{DespiteBugs}, Body: Script{
+		{Verb: WriteLibrary, Library: 1, Spec: Spec{Model: Descriptor, Size: 600}},
+		{Verb: Repeat, Count: 7, Flags: []Flag{DespiteKnownBugs}, Body: Script{
 			{Verb: Open, Library: 1},
 			{Verb: Close, Library: 1},
 		}},

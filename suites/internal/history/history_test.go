@@ -37,9 +37,9 @@ func TestScriptsDependOnlyOnTheSeedAndTheRound(t *testing.T) {
 
 func withinLimits(step Step) bool {
 	spec := step.Spec
-	return step.Thread < maxThreads && step.Other < maxThreads &&
-		(step.Verb != Write || step.Library < absentLibrary) &&
-		spec.Image <= min(spec.Size, maxImage) && spec.AlignOffset < min(max(spec.Align, 1), maxAlignOffset) &&
+	return step.Thread < maxThreads && step.TargetThread < maxThreads &&
+		(step.Verb != WriteLibrary || step.Library < absentLibrary) &&
+		spec.TdataSize <= min(spec.Size, maxTdataSize) && spec.AlignOffset < min(max(spec.Align, 1), maxAlignOffset) &&
 		len(spec.Needs) <= maxNeeded
 }
 
@@ -77,7 +77,7 @@ func TestTheInterpreterParsesEveryKeywordOfTheScripts(t *testing.T) {
 
 	words := regexp.MustCompile(`[a-z_]+(\[\d])?`).FindAllString(text, -1)
 	for _, word := range slices.Compact(slices.Sorted(slices.Values(words))) {
-		g.Expect(string(parser)).To(Or(ContainSubstring(`"`+word+`"`), ContainSubstring("KEY("+word+")")))
+		g.Expect(string(parser)).To(ContainSubstring(`"` + word + `"`))
 	}
 }
 

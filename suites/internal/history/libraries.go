@@ -13,7 +13,7 @@ func (b *builder) rewriteLibrary(library int, spec Spec, flags ...Flag) {
 	if slices.Contains(flags, Preloaded) {
 		b.startupBytes += spec.Size + 3*spec.Align
 	}
-	b.add(Step{Verb: Write, Library: library, Spec: spec, Flags: flags})
+	b.add(Step{Verb: WriteLibrary, Library: library, Spec: spec, Flags: flags})
 }
 
 func (b *builder) dynamicModel() Model { return pick(b, Traditional, Descriptor) }
@@ -31,10 +31,10 @@ func (b *builder) loadableModels() []Model {
 // tlsSpecOfSize returns the Spec of a library whose TLS block has the given size and alignment. The block may be all
 // .tdata, all .tbss, or both. If the .tdata image extends beyond byte maxAlignOffset, it contains a relocation.
 func (b *builder) tlsSpecOfSize(model Model, size, align int) Spec {
-	image := min(pick(b, 0, 1, size, size, size-1, b.between(0, size)), maxImage)
-	spec := Spec{Model: model, Size: size, Image: image, Align: align}
+	tdataSize := min(pick(b, 0, 1, size, size, size-1, b.randomBetween(0, size)), maxTdataSize)
+	spec := Spec{Model: model, Size: size, TdataSize: tdataSize, Align: align}
 	if b.oneIn(3) {
-		spec.AlignOffset = b.between(0, min(align, maxAlignOffset)-1)
+		spec.AlignOffset = b.randomBetween(0, min(align, maxAlignOffset)-1)
 	}
 	return spec
 }
@@ -61,8 +61,8 @@ func (b *builder) loadableTLSSpec(model Model) Spec {
 func (b *builder) anyTLSSpec() Spec { return b.loadableTLSSpec(pick(b, b.loadableModels()...)) }
 
 // using returns a copy of the Spec that has `definer` in DT_NEEDED, and imports that library's thread-local variable.
-func (s Spec) using(definer int) Spec {
-	s.Needs, s.Uses = append(slices.Clone(s.Needs), definer), definer
+func (s Spec) importingFrom(definer int) Spec {
+	s.Needs, s.ImportsFrom = append(slices.Clone(s.Needs), definer), definer
 	return s
 }
 
@@ -71,7 +71,7 @@ func (s Spec) using(definer int) Spec {
 func (b *builder) writeDepChain(length int, spec func() Spec) int {
 	last := b.writeLibrary(spec())
 	for range length - 1 {
-		last = b.writeLibrary(spec().using(last))
+		last = b.writeLibrary(spec().importingFrom(last))
 	}
 	return last
 }
@@ -86,16 +86,16 @@ func (b *builder) writeDepGraph(count int) {
 			spec, flags = Spec{Model: b.anyModel(), Align: 8}, b.randomSubset(2, EmptySegment)
 		}
 
-		for range b.between(0, maxNeeded) {
-			needed := b.between(first, first+count-1)
+		for range b.randomBetween(0, maxNeeded) {
+			needed := b.randomBetween(first, first+count-1)
 			if (needed < library || b.oneIn(5)) && needed != library && !slices.Contains(spec.Needs, needed) {
 				spec.Needs = append(spec.Needs, needed)
 			}
 		}
 
-		spec.Uses = b.definerFor(spec, library)
+		spec.ImportsFrom = b.definerFor(spec, library)
 		if b.Glibc && b.oneIn(12) {
-			spec.Uses, flags = absentLibrary, append(flags, WeakImport)
+			spec.ImportsFrom, flags = absentLibrary, append(flags, WeakImport)
 		}
 		b.libraryPool = append(b.libraryPool, b.writeLibrary(spec, flags...))
 	}
@@ -110,7 +110,7 @@ func (b *builder) definerFor(spec Spec, library int) int {
 	}
 
 	for _, candidate := range shuffled(b, candidates) {
-		hasBlock := func(s Step) bool { return s.Verb == Write && s.Library == candidate && s.Spec.Size > 0 }
+		hasBlock := func(s Step) bool { return s.Verb == WriteLibrary && s.Library == candidate && s.Spec.Size > 0 }
 		if candidate > library || slices.ContainsFunc(b.script, hasBlock) {
 			return candidate
 		}
@@ -132,7 +132,7 @@ const (
 
 // writeBroken writes a library that fails to load, after the loader has mapped `needed` and assigned it a module id.
 func (b *builder) writeBroken(cause failureCause, needed int, flags ...Flag) int {
-	spec := b.smallTLSSpec(pick(b, b.loadableModels()...)).using(needed)
+	spec := b.smallTLSSpec(pick(b, b.loadableModels()...)).importingFrom(needed)
 
 	switch cause {
 	case missingFile:
@@ -140,12 +140,12 @@ func (b *builder) writeBroken(cause failureCause, needed int, flags ...Flag) int
 	case badFile:
 		spec.Needs = append(spec.Needs, b.writeLibrary(Spec{Model: Traditional}, Truncated))
 	case missingVariable:
-		spec.Uses = absentLibrary
+		spec.ImportsFrom = absentLibrary
 	case missingFunction:
-		flags = append(flags, CallsAbsent)
+		flags = append(flags, CallsUndefined)
 	default:
-		tooLarge := b.writeLibrary(Spec{Model: Traditional, Size: 1 << 16, Image: 8})
-		spec.Needs = append(spec.Needs, b.writeLibrary(Spec{Model: InitialExec}.using(tooLarge)))
+		tooLarge := b.writeLibrary(Spec{Model: Traditional, Size: 1 << 16, TdataSize: 8})
+		spec.Needs = append(spec.Needs, b.writeLibrary(Spec{Model: InitialExec}.importingFrom(tooLarge)))
 	}
 	return b.writeLibrary(spec, flags...)
 }

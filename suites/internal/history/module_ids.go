@@ -2,8 +2,8 @@ package history
 
 import "slices"
 
-// ModuleIDs loads so many libraries that the DTV and glibc's slotinfo list must grow, and makes and fills gaps in the
-// module ids.
+// ModuleIDs generates test cases that load so many libraries that the DTV and glibc's slotinfo list must grow, and that
+// make and fill gaps in the module ids.
 var ModuleIDs = Generator{"module-ids", []func(*builder){growTables, fillGaps, mixModels}}
 
 // tablesMayGrowAt reports whether the DTV or the slotinfo list may have to grow for the nth library. A DTV of glibc has
@@ -22,11 +22,11 @@ func growTables(b *builder) {
 	if b.HasChunkStartBug {
 		models = models[:1] // such a glibc also has the bug that StaticBeyondChunk reproduces
 	}
-	tiny := func() Spec { return b.tlsSpecOfSize(pick(b, models...), b.between(1, 40), 8) }
+	tinySpec := func() Spec { return b.tlsSpecOfSize(pick(b, models...), b.randomBetween(1, 40), 8) }
 
 	// This library takes only one module id. If a failed dlopen takes two ids beyond the last chunk, it triggers the
 	// known glibc bug that FailBeyondChunk reproduces.
-	broken := b.writeLibrary(Spec{Model: Traditional, Size: 8, Uses: absentLibrary})
+	broken := b.writeLibrary(Spec{Model: Traditional, Size: 8, ImportsFrom: absentLibrary})
 	idleThread, busyThread := b.startThread(), b.startThread()
 	b.touchInNewThread(mainProgram)
 
@@ -39,12 +39,12 @@ func growTables(b *builder) {
 		}
 		loaded += length
 
-		spec := tiny
+		newSpec := tinySpec
 		if loaded > 60 && tablesMayGrowAt(loaded) {
-			spec = b.chunkStartTLSSpec
+			newSpec = b.chunkStartTLSSpec
 		}
 
-		root := b.writeDepChain(length, spec)
+		root := b.writeDepChain(length, newSpec)
 		roots = append(roots, root)
 		if tablesMayGrowAt(loaded) {
 			b.loadAndGrowTables(roots, broken, busyThread)
@@ -56,8 +56,8 @@ func growTables(b *builder) {
 
 	// Close the libraries with the highest ids first, so that the highest id moves back into an earlier chunk. Then
 	// close libraries in any order.
-	kept := len(roots) - b.between(3, len(roots)/2)
-	closed := slices.Concat(shuffled(b, roots[kept:]), shuffled(b, roots[:kept])[:3])
+	keptCount := len(roots) - b.randomBetween(3, len(roots)/2)
+	closed := slices.Concat(shuffled(b, roots[keptCount:]), shuffled(b, roots[:keptCount])[:3])
 	for _, root := range closed[:min(len(closed), 9)] {
 		b.close(root)
 		if b.oneIn(3) {
@@ -70,16 +70,16 @@ func growTables(b *builder) {
 		b.touch(pick(b, idleThread, busyThread), root)
 	}
 	b.touchAll(busyThread, ByLocal)
-	b.touch(b.startThread(), roots[kept-1], ByAllMethods)
+	b.touch(b.startThread(), roots[keptCount-1], ByAllMethods)
 }
 
 // chunkStartTLSSpec describes a TLS block for a module id near the start of a slotinfo chunk. The block is usually in
 // static TLS, because a new thread finds such a block only by reading the slotinfo.
 func (b *builder) chunkStartTLSSpec() Spec {
 	if b.HasChunkStartBug || b.round%3 == 2 {
-		return Spec{Model: Traditional, Size: 9, Image: 5}
+		return Spec{Model: Traditional, Size: 9, TdataSize: 5}
 	}
-	return Spec{Model: InitialExec, Size: 9, Image: 5}
+	return Spec{Model: InitialExec, Size: 9, TdataSize: 5}
 }
 
 // loadAndGrowTables loads one more library when the DTV or the slotinfo list may have to grow (see tablesMayGrowAt),
@@ -91,7 +91,7 @@ func (b *builder) loadAndGrowTables(roots []int, broken, oldThread int) {
 	b.touchInNewThread(mainProgram)
 
 	b.open(library)
-	b.touch(oldThread, library, ByGetAddr, ByPhdr, ByExport)
+	b.touch(oldThread, library, ByTLSGetAddr, ByIteratePhdr, ByExport)
 	b.touchInNewThread(library)
 
 	// Free the highest id, or make the only gap just below it. To find that gap, glibc must search through every full
@@ -125,7 +125,7 @@ func fillGaps(b *builder) {
 
 	notLoaded := slices.Clone(b.libraryPool[4:])
 	for range 6 {
-		toClose := shuffled(b, b.unclosedOpens)[:b.between(1, 2)]
+		toClose := shuffled(b, b.unclosedOpens)[:b.randomBetween(1, 2)]
 		for _, opened := range toClose {
 			b.close(opened.Library)
 			notLoaded = append(notLoaded, opened.Library)
@@ -151,7 +151,7 @@ func mixModels(b *builder) {
 	b.open(b.writeDepChain(13, func() Spec { return Spec{Model: Traditional, Size: 8} }))
 	busyThread := b.startThread()
 
-	block := func(model Model) Spec {
+	blockSpec := func(model Model) Spec {
 		if model == Descriptor {
 			return b.tlsSpecOfSize(model, 600, 8) // too large for glibc's optional static TLS
 		}
@@ -160,8 +160,8 @@ func mixModels(b *builder) {
 
 	for _, rootModel := range b.loadableModels() {
 		for _, neededModel := range b.loadableModels() {
-			spec := block(rootModel)
-			spec.Needs = []int{b.writeLibrary(block(neededModel))}
+			spec := blockSpec(rootModel)
+			spec.Needs = []int{b.writeLibrary(blockSpec(neededModel))}
 			root := b.writeLibrary(spec)
 
 			b.add(Step{Verb: Open, Thread: busyThread, Library: root})

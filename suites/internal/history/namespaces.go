@@ -1,6 +1,7 @@
 package history
 
-// Namespaces loads libraries with dlmopen. All namespaces share the module ids and the static TLS.
+// Namespaces generates test cases that load libraries with dlmopen. All namespaces share the module ids and the static
+// TLS.
 var Namespaces = Generator{"namespaces", []func(*builder){loadInEachNamespace, randomStepsInNamespaces}}
 
 func loadInEachNamespace(b *builder) {

@@ -11,7 +11,7 @@ func (b *builder) addRandomSteps(steps, bodyOneIn int) {
 		if b.nesting >= maxNesting || !b.oneIn(bodyOneIn) {
 			return nil
 		}
-		return b.body(func() { b.addRandomSteps(b.between(2, 5), bodyOneIn) })
+		return b.captureBody(func() { b.addRandomSteps(b.randomBetween(2, 5), bodyOneIn) })
 	}
 
 	for range steps {
@@ -20,7 +20,8 @@ func (b *builder) addRandomSteps(steps, bodyOneIn int) {
 			b.randomOpen(body)
 		case choice < 16:
 			opened := pick(b, b.unclosedOpens...)
-			b.addClose(Step{Library: opened.Library, Namespace: opened.Namespace, In: opened.Library, Body: body()})
+			b.addClose(Step{Library: opened.Library, Namespace: opened.Namespace,
+				BodyLibrary: opened.Library, Body: body()})
 		case choice < 26:
 			opened := pick(b, b.unclosedOpens...)
 			b.add(Step{
@@ -38,7 +39,7 @@ func (b *builder) addRandomSteps(steps, bodyOneIn int) {
 }
 
 func (b *builder) randomOpen(body func() Script) {
-	step := Step{Library: pick(b, b.libraryPool...), Namespace: b.between(0, b.namespaceCount),
+	step := Step{Library: pick(b, b.libraryPool...), Namespace: b.randomBetween(0, b.namespaceCount),
 		Flags: b.randomSubset(16, Nodelete, Noload)}
 	if step.Namespace == 0 && b.oneIn(4) {
 		step.Flags = append(step.Flags, Global)
@@ -48,7 +49,7 @@ func (b *builder) randomOpen(body func() Script) {
 	}
 
 	// The body may run in a dependency's constructor, before the library's own constructor has run.
-	step.In, step.Body = pick(b, step.Library, step.Library, max(1, step.Library-1)), body()
+	step.BodyLibrary, step.Body = pick(b, step.Library, step.Library, max(1, step.Library-1)), body()
 	b.addOpen(step)
 }
 
@@ -56,7 +57,7 @@ func (b *builder) randomThreadStep(body func() Script) {
 	switch choice := b.random.IntN(12); {
 	case choice == 0 && b.nesting < maxNesting:
 		b.fork(b.anyThread(), func() {
-			b.addRandomSteps(b.between(3, 8), 4)
+			b.addRandomSteps(b.randomBetween(3, 8), 4)
 			b.touchAll(b.anyThread(), ByExport, ByImport)
 		})
 	case choice == 1 && b.Glibc:
@@ -74,7 +75,7 @@ func (b *builder) randomThreadStep(body func() Script) {
 var Random = Generator{"random", []func(*builder){randomSteps, randomSteps}}
 
 func randomSteps(b *builder) {
-	b.writeDepGraph(b.between(4, 9))
+	b.writeDepGraph(b.randomBetween(4, 9))
 	b.libraryPool = append(b.libraryPool, b.writeBroken(b.anyFailureCause(), pick(b, b.libraryPool...)))
 	b.addRandomSteps(60, 5)
 	b.touchAllInAllThreads()

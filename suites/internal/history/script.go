@@ -16,15 +16,15 @@ type Verb string
 
 // The verbs.
 const (
-	Write          Verb = "library"             // writes a library's file
-	SetOptionalTLS Verb = "optional_static_tls" // sets that tunable to Count
-	Startup        Verb = "startup"             // runs its body in the constructor of the start-up library In
-	Open           Verb = "open"                // runs its body in the constructor of the library In
-	Close          Verb = "close"               // runs its body in the destructor of the library In
+	WriteLibrary   Verb = "library"             // writes a library's file
+	SetOptionalTLS Verb = "optional_static_tls" // sets glibc.rtld.optional_static_tls to Count
+	Startup        Verb = "startup"             // runs its body in the constructor of BodyLibrary, before main
+	Open           Verb = "open"                // runs its body in the constructor of BodyLibrary
+	Close          Verb = "close"               // runs its body in the destructor of BodyLibrary
 	Touch          Verb = "touch"               // accesses one library's block
-	Check          Verb = "check"               // accesses every library's block
-	Start          Verb = "start"               // starts the thread Other
-	Stop           Verb = "stop"                // ends the thread Other, which runs the body in a key destructor
+	TouchAll       Verb = "check"               // accesses every library's block
+	StartThread    Verb = "start"               // starts TargetThread
+	StopThread     Verb = "stop"                // ends TargetThread, which runs the body in a key destructor
 	ThreadLocal    Verb = "thread_local"        // registers its body as a library's thread_local destructor
 	Fork           Verb = "fork"                // runs its body in the child
 	Repeat         Verb = "repeat"              // runs its body Count times, and looks for leaks
@@ -47,16 +47,16 @@ type Defect string
 // Flag is an option of a step. The names are those of fixtures/tls/history/script.h.
 type Flag string
 
-// The flags, in four groups: for Write, for Open, for Start, and for both Touch and Check.
+// The flags, in four groups: for WriteLibrary, for Open, for StartThread, and for both Touch and TouchAll.
 const (
 	LinkedNodelete   Flag = "linked_nodelete"
-	CallsAbsent      Flag = "calls_absent" // has a PLT entry for an undefined function
+	CallsUndefined   Flag = "calls_absent" // has a PLT entry for an undefined function
 	Truncated        Flag = "truncated"
 	WeakImport       Flag = "weak_import"
 	Unique           Flag = "unique"             // STB_GNU_UNIQUE
 	Protected        Flag = "protected"          // STV_PROTECTED
 	EmptySegment     Flag = "empty_segment"      // has a PT_TLS of size 0
-	CheckAlignOffset Flag = "check_align_offset" // the block must be congruent to p_vaddr, despite a known bug
+	CheckAlignOffset Flag = "check_align_offset" // require address == p_vaddr mod p_align, despite a known bug
 	Preloaded        Flag = "preloaded"
 	UsedByMalloc     Flag = "used_by_malloc" // malloc accesses the library's TLS
 
@@ -65,28 +65,28 @@ const (
 	Nodelete Flag = "nodelete"
 	Noload   Flag = "noload"
 	Deepbind Flag = "deepbind"
-	// DespiteBugs opens a library even if that is known to trigger a bug of the libc.
-	DespiteBugs Flag = "despite_bugs"
+	// DespiteKnownBugs opens a library even if that is known to trigger a bug of the libc.
+	DespiteKnownBugs Flag = "despite_bugs"
 
 	UserStack Flag = "user_stack"
 	Detached  Flag = "detached"
 	NoGuard   Flag = "no_guard"
-	LibcState Flag = "libc_state" // checks and sets its dlerror message, key values and locale
+	LibcState Flag = "libc_state" // the thread checks and sets its dlerror message, key values and locale
 
-	ByExport     Flag = "export" // a variable that the library exports
-	ByLocal      Flag = "local"  // a static variable
-	ByImport     Flag = "import" // a variable that the library imports
-	ByDlsym      Flag = "dlsym"
-	ByGetAddr    Flag = "get_addr" // __tls_get_addr
-	ByPhdr       Flag = "phdr"     // dl_iterate_phdr and dlinfo
-	ByAllMethods Flag = "all_methods"
+	ByExport      Flag = "export" // a variable that the library exports
+	ByLocal       Flag = "local"  // a static variable
+	ByImport      Flag = "import" // a variable that the library imports
+	ByDlsym       Flag = "dlsym"
+	ByTLSGetAddr  Flag = "get_addr" // __tls_get_addr
+	ByIteratePhdr Flag = "phdr"     // dl_iterate_phdr and dlinfo
+	ByAllMethods  Flag = "all_methods"
 )
 
 // These limits and numbers are those of fixtures/tls/history/module.h and library_file.h.
 const (
 	maxThreads     = 16
 	maxAlignOffset = 128
-	maxImage       = 2048
+	maxTdataSize   = 2048
 	maxNeeded      = 3
 
 	absentLibrary = 196 // a library that is never written. Generated libraries have lower numbers
@@ -97,27 +97,27 @@ const (
 // Spec describes a library. With a Size of 0 the library has no TLS block.
 type Spec struct {
 	Model              Model
-	Size, Image        int   // p_memsz and p_filesz
+	Size, TdataSize    int   // p_memsz and p_filesz
 	Align, AlignOffset int   // p_align, and p_vaddr modulo p_align
 	Needs              []int // DT_NEEDED
-	Uses               int   // the library whose variable it imports
+	ImportsFrom        int   // the library whose variable it imports
 	Defect             Defect
 }
 
 // Step is one line of a script, with its body. A step whose thread or library does not exist is still valid.
 type Step struct {
-	Verb      Verb
-	Thread    int // the thread that runs the step
-	Library   int
-	Namespace int // 0 for dlopen, or else a namespace of dlmopen
-	Other     int // the thread to start or stop
-	In        int // the library whose constructor or destructor runs the body
-	Count     int
-	Stack     int // a thread's stack size
-	Used      int // how much of its stack a thread overwrites
-	Spec      Spec
-	Flags     []Flag
-	Body      Script
+	Verb         Verb
+	Thread       int // the thread that runs the step
+	Library      int
+	Namespace    int // 0 for dlopen, or else a namespace of dlmopen
+	TargetThread int // the thread to start or stop
+	BodyLibrary  int // the library whose constructor or destructor runs the body
+	Count        int
+	StackSize    int // a thread's stack size
+	StackUsed    int // how much of its stack a thread overwrites
+	Spec         Spec
+	Flags        []Flag
+	Body         Script
 }
 
 // Len counts the steps, including those in bodies.
@@ -150,21 +150,21 @@ func (s Script) write(text *strings.Builder, indent string) {
 
 func (s Step) line() string {
 	line := string(s.Verb)
-	number := func(key string, value int) {
+	addField := func(key string, value int) {
 		if value != 0 {
 			line += fmt.Sprintf(" %s=%d", key, value)
 		}
 	}
 
-	number("library", s.Library)
-	number("other", s.Other)
-	number("thread", s.Thread)
-	number("namespace", s.Namespace)
-	number("count", s.Count)
-	number("stack", s.Stack)
-	number("used", s.Used)
+	addField("library", s.Library)
+	addField("other", s.TargetThread)
+	addField("thread", s.Thread)
+	addField("namespace", s.Namespace)
+	addField("count", s.Count)
+	addField("stack", s.StackSize)
+	addField("used", s.StackUsed)
 	if len(s.Body) > 0 {
-		number("in", s.In)
+		addField("in", s.BodyLibrary)
 	}
 
 	if s.Spec.Model != "" {
@@ -173,13 +173,13 @@ func (s Step) line() string {
 	if s.Spec.Defect != "" {
 		line += " defect=" + string(s.Spec.Defect)
 	}
-	number("size", s.Spec.Size)
-	number("image", s.Spec.Image)
-	number("align", s.Spec.Align)
-	number("align_offset", s.Spec.AlignOffset)
-	number("uses", s.Spec.Uses)
+	addField("size", s.Spec.Size)
+	addField("image", s.Spec.TdataSize)
+	addField("align", s.Spec.Align)
+	addField("align_offset", s.Spec.AlignOffset)
+	addField("uses", s.Spec.ImportsFrom)
 	for i, needed := range s.Spec.Needs {
-		number(fmt.Sprintf("needs[%d]", i), needed)
+		addField(fmt.Sprintf("needs[%d]", i), needed)
 	}
 
 	separator := " flags="

@@ -50,7 +50,8 @@ func withoutUnusedLibraries(script Script) Script {
 		count = len(used)
 		markUsed(script, used)
 	}
-	return slices.DeleteFunc(slices.Clone(script), func(s Step) bool { return s.Verb == Write && !used[s.Library] })
+	return slices.DeleteFunc(slices.Clone(script),
+		func(s Step) bool { return s.Verb == WriteLibrary && !used[s.Library] })
 }
 
 func markUsed(script Script, used map[int]bool) {
@@ -70,8 +71,8 @@ func markUsed(script Script, used map[int]bool) {
 // shrinkList shrinks the steps of the history or of one body (the steps nested in another step). historyWith returns
 // the complete history with `list` replaced by its argument.
 func (s *shrinker) shrinkList(list Script, historyWith func(Script) Script) Script {
-	replace := func(from, to int, with ...Step) bool {
-		candidate := slices.Concat(list[:from], with, list[to:])
+	replace := func(from, to int, replacement ...Step) bool {
+		candidate := slices.Concat(list[:from], replacement, list[to:])
 		if !s.try(historyWith(candidate)) {
 			return false
 		}
@@ -115,7 +116,7 @@ func (s *shrinker) shrinkList(list Script, historyWith func(Script) Script) Scri
 // openDependency changes an open step so that it opens the library's first dependency instead. ok is false if there is
 // none, or if it has a higher number, which could mean a dependency cycle.
 func (s *shrinker) openDependency(step Step) (_ Step, ok bool) {
-	index := slices.IndexFunc(s.best, func(w Step) bool { return w.Verb == Write && w.Library == step.Library })
+	index := slices.IndexFunc(s.best, func(w Step) bool { return w.Verb == WriteLibrary && w.Library == step.Library })
 	if step.Verb != Open || index < 0 || len(s.best[index].Spec.Needs) == 0 {
 		return step, false
 	}
@@ -129,10 +130,10 @@ func (s *shrinker) openDependency(step Step) (_ Step, ok bool) {
 // depends on the start-up libraries.
 var simplifications = []func(Step) Step{
 	func(s Step) Step { s.Thread = 0; return s },
-	func(s Step) Step { s.Spec.Needs, s.Spec.Uses = nil, 0; return s },
+	func(s Step) Step { s.Spec.Needs, s.Spec.ImportsFrom = nil, 0; return s },
 	func(s Step) Step { s.Spec.Align, s.Spec.AlignOffset = 0, 0; return s },
 	func(s Step) Step {
-		if s.Verb == Touch || s.Verb == Check {
+		if s.Verb == Touch || s.Verb == TouchAll {
 			s.Flags = []Flag{ByExport}
 		} else {
 			s.Flags = slices.DeleteFunc(slices.Clone(s.Flags), func(flag Flag) bool { return flag != Preloaded })

@@ -1,6 +1,7 @@
 package history
 
-// AtStartup preloads libraries, so that the loader lays out their blocks together with the program's.
+// AtStartup generates test cases that preload libraries, so that the loader lays out their blocks together with the
+// program's.
 var AtStartup = Generator{"start-up", []func(*builder){
 	layOutBlocks, layOutBlocks, layOutBlocks, preloadMany, preloadLarge, constructAtStartup,
 }}
@@ -11,24 +12,24 @@ func (b *builder) preload(count int) (libraries []int) {
 	for range count {
 		spec := b.smallTLSSpec(b.anyModel())
 		if b.oneIn(3) {
-			spec = b.tlsSpecOfSize(pick(b, InitialExec, b.anyModel()), b.between(1, 200),
+			spec = b.tlsSpecOfSize(pick(b, InitialExec, b.anyModel()), b.randomBetween(1, 200),
 				pick(b, 32, 64, 128, 256, 4096))
 		}
 		if len(libraries) > 0 && b.oneIn(3) {
-			spec.Uses = pick(b, libraries...)
+			spec.ImportsFrom = pick(b, libraries...)
 		}
 		libraries = append(libraries, b.writeLibrary(spec, Preloaded))
 	}
 	return libraries
 }
 
-// useStartupBlocks accesses start-up blocks from dlopened libraries, and from threads with each kind of stack.
-func (b *builder) useStartupBlocks(preloaded []int) {
-	b.addStart(Step{Flags: []Flag{UserStack}, Stack: b.smallStack() + 16*b.between(0, 255)})
+// accessStartupBlocks accesses start-up blocks from dlopened libraries, and from threads with each kind of stack.
+func (b *builder) accessStartupBlocks(preloaded []int) {
+	b.addStart(Step{Flags: []Flag{UserStack}, StackSize: b.smallStack() + 16*b.randomBetween(0, 255)})
 
 	// The last start-up library is at the boundary between static and dynamic TLS.
 	for _, definer := range []int{preloaded[len(preloaded)-1], pick(b, append(preloaded, mainProgram)...)} {
-		b.open(b.writeLibrary(Spec{Model: b.anyModel(), Uses: definer}))
+		b.open(b.writeLibrary(Spec{Model: b.anyModel(), ImportsFrom: definer}))
 	}
 	b.open(b.writeLibrary(b.anyTLSSpec()))
 	b.open(pick(b, preloaded...))
@@ -37,30 +38,30 @@ func (b *builder) useStartupBlocks(preloaded []int) {
 	b.touchAllInAllThreads()
 }
 
-func layOutBlocks(b *builder) { b.useStartupBlocks(b.preload(b.between(1, 9))) }
+func layOutBlocks(b *builder) { b.accessStartupBlocks(b.preload(b.randomBetween(1, 9))) }
 
 // preloadMany preloads more modules than a DTV has spare entries, and sometimes more than fit in a chunk of slotinfo.
 func preloadMany(b *builder) {
-	count := b.between(15, 18)
+	count := b.randomBetween(15, 18)
 	if b.round%4 == 1 {
-		count = b.between(60, 66)
+		count = b.randomBetween(60, 66)
 	}
-	b.useStartupBlocks(b.preload(count))
+	b.accessStartupBlocks(b.preload(count))
 }
 
 // preloadLarge preloads TLS that is larger than a small stack. A thread must still be able to use all of its stack.
 func preloadLarge(b *builder) {
 	preloaded := append(b.preload(1),
-		b.writeLibrary(b.tlsSpecOfSize(b.anyModel(), b.between(33_000, 70_000), 64), Preloaded))
+		b.writeLibrary(b.tlsSpecOfSize(b.anyModel(), b.randomBetween(33_000, 70_000), 64), Preloaded))
 
 	usableStackBytes := 28 << 10
 	for range 2 {
-		thread := b.addStart(Step{Stack: b.smallStack(), Used: usableStackBytes,
+		thread := b.addStart(Step{StackSize: b.smallStack(), StackUsed: usableStackBytes,
 			Flags: b.randomSubset(3, NoGuard)})
 		b.touchAll(thread, ByExport)
 		b.stopThread(thread)
 	}
-	b.useStartupBlocks(preloaded)
+	b.accessStartupBlocks(preloaded)
 }
 
 // constructAtStartup calls the loader and accesses TLS in a constructor, before main. On glibc, malloc also accesses a
@@ -71,7 +72,7 @@ func constructAtStartup(b *builder) {
 		b.writeLibrary(b.smallTLSSpec(Traditional), Preloaded, UsedByMalloc)
 	}
 
-	b.add(Step{Verb: Startup, In: pick(b, preloaded...), Body: b.body(func() {
+	b.add(Step{Verb: Startup, BodyLibrary: pick(b, preloaded...), Body: b.captureBody(func() {
 		b.touchAll(b.startThread(), ByExport, ByImport)
 		b.open(pick(b, preloaded...))
 		b.writeDepGraph(3)

@@ -2,7 +2,7 @@ package history
 
 import "slices"
 
-// StaticTLS allocates and frees blocks in glibc's static TLS surplus.
+// StaticTLS generates test cases that allocate and free blocks in glibc's static TLS surplus.
 var StaticTLS = Generator{"static-tls", []func(*builder){freeSurplus, exhaustSurplus, moveToStaticTLS}}
 
 // unpaddedTLSSpec describes a TLS block whose static TLS glibc frees completely at dlclose. In TLS variant II, glibc
@@ -20,14 +20,14 @@ func freeSurplus(b *builder) {
 	staysLoaded := b.writeLibrary(b.smallTLSSpec(InitialExec))
 	roots := []int{b.writeDepChain(1, b.unpaddedTLSSpec), b.writeDepChain(2, b.unpaddedTLSSpec),
 		b.writeDepChain(3, b.unpaddedTLSSpec)}
-	needed := b.writeDepChain(b.between(1, 2), b.unpaddedTLSSpec)
-	broken := b.writeLibrary(b.unpaddedTLSSpec().using(needed), CallsAbsent)
+	dependency := b.writeDepChain(b.randomBetween(1, 2), b.unpaddedTLSSpec)
+	broken := b.writeLibrary(b.unpaddedTLSSpec().importingFrom(dependency), CallsUndefined)
 
 	b.addStart(Step{Flags: []Flag{UserStack}})
 	b.startDefaultThread()
 	b.open(staysLoaded)
 
-	b.add(Step{Verb: CheckSurplus, Body: b.body(func() {
+	b.add(Step{Verb: CheckSurplus, Body: b.captureBody(func() {
 		b.repeat(2, func() {
 			order := shuffled(b, roots)
 			for _, root := range order {
@@ -50,12 +50,12 @@ func exhaustSurplus(b *builder) {
 		b.add(Step{Verb: SetOptionalTLS, Count: pick(b, 0, 1, 100, 2000)})
 	}
 
-	block := func() Spec {
-		return b.tlsSpecOfSize(pick(b, InitialExec, InitialExec, Descriptor), b.between(1, 330),
+	blockSpec := func() Spec {
+		return b.tlsSpecOfSize(pick(b, InitialExec, InitialExec, Descriptor), b.randomBetween(1, 330),
 			pick(b, 1, 1, 4, 16, 32, 64))
 	}
 	for range 8 {
-		b.libraryPool = append(b.libraryPool, b.writeDepChain(pick(b, 1, 1, 2), block))
+		b.libraryPool = append(b.libraryPool, b.writeDepChain(pick(b, 1, 1, 2), blockSpec))
 	}
 
 	// Closing a library with several dependencies frees blocks that are not next to each other.
@@ -87,7 +87,7 @@ func moveToStaticTLS(b *builder) {
 	for _, model := range []Model{InitialExec, Descriptor} {
 		for _, accessed := range []bool{false, true} {
 			definer := b.writeLibrary(b.tlsSpecOfSize(Traditional, pick(b, 24, 150), 8))
-			user := b.writeLibrary(Spec{Model: model}.using(definer))
+			user := b.writeLibrary(Spec{Model: model}.importingFrom(definer))
 
 			b.open(definer, b.randomSubset(2, Global)...)
 			threadBetweenLoads := b.startThread()
@@ -96,7 +96,7 @@ func moveToStaticTLS(b *builder) {
 			}
 
 			b.open(user)
-			b.touch(threadBetweenLoads, pick(b, user, definer), ByImport, ByPhdr)
+			b.touch(threadBetweenLoads, pick(b, user, definer), ByImport, ByIteratePhdr)
 			b.touchInNewThread(user, definer)
 			b.touchAllInAllThreads()
 

@@ -2,7 +2,7 @@ package history
 
 import "slices"
 
-// Threads reuses the stacks of threads that have ended, and forks from any thread.
+// Threads generates test cases that reuse the stacks of threads that have ended, and fork from any thread.
 var Threads = Generator{"threads", []func(*builder){reuseStacks, manyThreads, forkFromThreads}}
 
 // reuseStacks changes the set of libraries while a stack, with its old DTV and blocks, is in glibc's stack cache.
@@ -20,9 +20,9 @@ func reuseStacks(b *builder) {
 			}
 			b.open(pick(b, b.libraryPool...))
 
-			thread := b.addStart(Step{Flags: flags, Stack: stack})
+			thread := b.addStart(Step{Flags: flags, StackSize: stack})
 			b.open(pick(b, b.libraryPool...))
-			b.touchAll(thread, ByExport, ByPhdr)
+			b.touchAll(thread, ByExport, ByIteratePhdr)
 			b.stopThread(thread)
 		}
 	}
@@ -32,12 +32,12 @@ func reuseStacks(b *builder) {
 // manyThreads loads libraries while many threads exist. When the threads end, they free more stacks than glibc's stack
 // cache can hold.
 func manyThreads(b *builder) {
-	for range b.between(7, 10) {
+	for range b.randomBetween(7, 10) {
 		pick(b, b.startDefaultThread, b.startDefaultThread, b.startThread)()
 	}
 
 	b.open(b.writeDepChain(3, b.anyTLSSpec))
-	b.open(b.writeLibrary(b.tlsSpecOfSize(b.dynamicModel(), b.between(1, 300), pick(b, 64, 256, 4096))))
+	b.open(b.writeLibrary(b.tlsSpecOfSize(b.dynamicModel(), b.randomBetween(1, 300), pick(b, 64, 256, 4096))))
 	b.touchAllInAllThreads()
 
 	for _, thread := range shuffled(b, b.threads)[1:] {

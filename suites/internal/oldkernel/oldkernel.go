@@ -11,8 +11,8 @@ import (
 
 // Kernel is a simulated old kernel. Supports selects the targets whose libc can run on it.
 type Kernel struct {
-	// Name is used in the labels of facts. Version is passed to the launcher, which refuses the calls that
-	// fixtures/errno/old_kernel/calls.h lists as newer.
+	// Name is used in the labels of facts. The seccomp filter refuses the calls that fixtures/errno/old_kernel/calls.h
+	// lists as newer than Version.
 	Name, Version string
 	Supports      harness.Condition
 }
