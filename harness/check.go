@@ -25,7 +25,7 @@ type Suite struct {
 
 // NewSuite returns an empty suite. Its checks name their C files by paths in fixtures.
 func NewSuite(name string, fixtures fs.FS) *Suite {
-	mustBeName(name)
+	mustBeValidName(name)
 	return &Suite{name: name, fixtures: fixtures}
 }
 
@@ -69,7 +69,7 @@ type Check struct {
 
 // Check registers a check and runs nothing. It panics if the check is malformed.
 func (s *Suite) Check(name, claim string, level Level, scope Scope, source Source, body func(g *Guest)) {
-	mustBeName(name)
+	mustBeValidName(name)
 	s.add(name, claim, level, scope, source, body)
 }
 
@@ -98,7 +98,7 @@ func (s *Suite) add(name, claim string, level Level, scope Scope, source Source,
 
 var validName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 
-func mustBeName(name string) {
+func mustBeValidName(name string) {
 	if !validName.MatchString(name) {
 		panic(fmt.Sprintf("%q is not a valid name for a suite or a check: use lower-case words and hyphens", name))
 	}

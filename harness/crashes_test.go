@@ -14,13 +14,13 @@ import (
 )
 
 func TestKnownDeviationsMatchProbeCrashes(t *testing.T) {
-	// entry is the part of a known deviation that describes the crash.
+	// entry is the line of a known-deviations file (the list of known bugs) that describes the crash.
 	const entry = `dies = [{ probe = "misbehave.c", label = "first", status = "SIGSEGV", after = "started" }]`
 	editEntry := func(old, replacement string) string { return strings.Replace(entry, old, replacement, 1) }
 	runCrashingProbe := func(g *Guest) Facts { return g.As("first").Probe("misbehave.c", Args("segfault")) }
 	// The probe prints the fact "started" and then crashes. It never prints "later".
 	crashes := func(g *Guest) { Expect(runCrashingProbe(g)).To(HaveFacts(Want{"started": Equal(1), "later": Yes})) }
-	afterCrash := func(rest func(*Guest)) func(*Guest) { return func(g *Guest) { crashes(g); rest(g) } }
+	afterCrash := func(nextStep func(*Guest)) func(*Guest) { return func(g *Guest) { crashes(g); nextStep(g) } }
 	wrongFact := func(g *Guest) {
 		Expect(runCrashingProbe(g)).To(HaveFacts(Want{"later": Yes, "started": Equal(2)}))
 	}

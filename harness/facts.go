@@ -14,7 +14,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// Facts is what one probe or observation found. Every fact is saved in the results, even if no assertion uses it.
+// Facts are the named values that one probe printed, or that one call such as ObserveInt recorded. Every fact is saved
+// in the results, even if no assertion uses it.
 type Facts struct {
 	prefix string // added to each name in the results
 	values report.Facts
@@ -22,7 +23,7 @@ type Facts struct {
 	incomplete bool
 }
 
-// abortForMissing returns the Abort for a check that needs the value of a missing fact.
+// abortForMissing returns the panic value that ends a check which needs a missing fact.
 func (f Facts) abortForMissing(kind, name string) *session.Abort {
 	if _, found := f.values[name]; !found && f.incomplete {
 		abort := session.Failf("the rest of the check did not run: it needs the fact %s%s", f.prefix, name)
@@ -153,12 +154,12 @@ func (m *factsMatcher) Match(actual any) (bool, error) {
 }
 
 func (m *factsMatcher) FailureMessage(any) string {
-	session.Current.RecordWrong(m.wrongFacts)
+	session.Current.RecordWrongFacts(m.wrongFacts)
 	return strings.Join(m.messages, "\n")
 }
 
 func (m *factsMatcher) NegatedFailureMessage(any) string {
-	session.Current.RecordWrong(m.comparedFacts)
+	session.Current.RecordWrongFacts(m.comparedFacts)
 	return "saw values that were expected to differ: " + strings.Join(m.comparedFacts.Lines(), ", ")
 }
 

@@ -50,8 +50,8 @@ func (g *Guest) Program(source string, options ...Option) *File {
 	return mustGet(g.buildAndInstall(source, build.Program, g.collectOptions(options)))
 }
 
-// TryLibrary is like Library, but a link error does not end the check. The facts are "linked" and "linker_said". The
-// file is nil after a link error.
+// TryLibrary is like Library, but a link error does not end the check. The facts are "linked" (yes or no) and
+// "linker_said" (the error message). The file is nil after a link error.
 func (g *Guest) TryLibrary(source string, options ...Option) (*File, Facts) {
 	return g.tryBuild(source, build.Library, options)
 }
@@ -134,7 +134,7 @@ func (g *Guest) build(source string, kind build.Kind, opts callOptions) (*File, 
 	}
 
 	file := &File{path.Join(g.dir(), spec.Name), artifact}
-	// A second build of a program gets a numbered name. A library or a Named program must keep its name.
+	// A second build of a program gets a numbered name. A library, or a program with the Named option, does not.
 	for n := 2; kind != build.Library && opts.spec.Name == "" && g.wouldReplace(file); n++ {
 		file.Path = path.Join(g.dir(), g.toolchain().FileName(fmt.Sprint(stem, "-", n), kind))
 	}

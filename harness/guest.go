@@ -39,7 +39,7 @@ func (g *Guest) dir() string {
 
 var must = session.Must
 
-// System returns the properties from a --system file. On Debian's targets the result is empty.
+// System describes the libc or operating system that --system selected. On Debian's targets the result is empty.
 func (g *Guest) System() target.System { return g.target.System }
 
 // ABI returns the ABI that this handle builds programs for.

@@ -12,7 +12,7 @@ import (
 // checks of the group at once.
 func (s *Suite) CheckItems(name, claim string, level Level, scope Scope, source Source, body func(g *Guest)) *Check {
 	for part := range strings.SplitSeq(name, "/") {
-		mustBeName(part)
+		mustBeValidName(part)
 	}
 
 	check := s.add(name, claim, level, scope, source, body)
@@ -51,5 +51,6 @@ func (g *Guest) Unproven(reason string) {
 	panic(&session.Abort{Outcome: report.Unproven, Message: reason})
 }
 
-// Attempt is for abilab's own packages that start their own guests, such as ioctl.
+// Attempt returns the state of this run of the check. It is for the packages of abilab that start guests themselves,
+// such as ioctl.
 func (g *Guest) Attempt() *session.Attempt { return g.attempt }

@@ -28,7 +28,8 @@ func (g *Guest) KernelHas(option string) bool {
 	return k.Config.Has(option)
 }
 
-// Needs is like Scope.Needs, but is called in a check's body, for options that differ by target.
+// Needs skips the check if the kernel lacks a config option. If the kernel is Debian's, the outcome is error instead.
+// Unlike Scope.Needs, it is called in a check's body, so the options can differ by target.
 func (g *Guest) Needs(options ...string) {
 	if len(options) == 0 {
 		return
@@ -55,7 +56,7 @@ func (g *Guest) Needs(options ...string) {
 }
 
 // Wants is like Needs, for a check that is still worth running without the options. It reports whether the kernel has
-// them. If the kernel lacks one, the check continues. The check can still fail, but if it would pass, it is skipped.
+// them. If the kernel lacks one, the check continues, and a pass is reported as a skip.
 func (g *Guest) Wants(options ...string) bool {
 	abort := session.Catch(func() { g.Needs(options...) })
 	if abort != nil {
@@ -84,15 +85,15 @@ func (g *Guest) Driver(source string) {
 	}
 
 	must(err)
-	g.load(nil, mustGet(kbuild.Driver(a.Context, a.Fixtures, source)))
+	g.loadModules(nil, mustGet(kbuild.Driver(a.Context, a.Fixtures, source)))
 }
 
 // Modules loads in-tree kernel modules, with their hard and soft dependencies. Each is a name or an alias, which
 // parameters may follow: "brd rd_nr=1". Parameters may need a reboot, so pass them before the check runs any program.
 // The parameters of a built-in driver are added to the kernel's command line.
-func (g *Guest) Modules(names ...string) { g.load(names, nil) }
+func (g *Guest) Modules(names ...string) { g.loadModules(names, nil) }
 
-func (g *Guest) load(names []string, builtModules []kernel.Module) {
+func (g *Guest) loadModules(names []string, builtModules []kernel.Module) {
 	a := g.attempt
 	modules := mustGet(a.Kernel().LoadOrder(a.Context, names, builtModules...))
 

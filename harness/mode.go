@@ -94,7 +94,7 @@ func (g *Guest) AllModes(conditions ...func(Mode) bool) []Mode {
 	return slices.DeleteFunc(modeTable(), func(m Mode) bool {
 		needsGlibc := m.HasSecondLibc() || m.Binding == BindLazy
 		return needsGlibc && !g.Is(Glibc) || m.Link == StaticPIE && !hasStaticPIE ||
-			slices.ContainsFunc(conditions, func(meets func(Mode) bool) bool { return !meets(m) })
+			slices.ContainsFunc(conditions, func(condition func(Mode) bool) bool { return !condition(m) })
 	})
 }
 

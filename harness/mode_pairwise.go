@@ -6,7 +6,7 @@ import (
 )
 
 // Modes returns a subset of AllModes for pairwise testing: for any two fields of Mode, every possible pair of their
-// values occurs in the subset. Effort multiplies the size of the subset, up to all modes. Seed selects its modes.
+// values occurs in the subset. --effort multiplies the size of the subset, up to all modes. --seed selects its modes.
 func (g *Guest) Modes(conditions ...func(Mode) bool) []Mode {
 	modes, pairwiseCount := g.orderedModes(conditions...)
 	return modes[:min(pairwiseCount*g.Effort(), len(modes))]
@@ -14,8 +14,8 @@ func (g *Guest) Modes(conditions ...func(Mode) bool) []Mode {
 
 // orderedModes returns the modes, ordered so that the first pairwiseCount of them cover every pair of values.
 func (g *Guest) orderedModes(conditions ...func(Mode) bool) (modes []Mode, pairwiseCount int) {
-	// ThroughLoaderOptions differs from ThroughLoader only if there is a preload or an auditor to pass as an option.
-	// Only InPreload and InAuditor have one, unless the check adds its own.
+	// Leave out duplicates: ThroughLoaderOptions differs from ThroughLoader only if there is a library to pass to
+	// ld.so's --preload or --audit. Only InPreload and InAuditor have such a library, unless the check adds its own.
 	isDistinct := func(m Mode) bool {
 		return m.Start != ThroughLoaderOptions || m.Place == InPreload || m.Place == InAuditor
 	}
@@ -25,8 +25,8 @@ func (g *Guest) orderedModes(conditions ...func(Mode) bool) (modes []Mode, pairw
 }
 
 // InModes returns the body of a check that runs other checks' bodies in the modes that Modes selects. The modes are
-// divided among the bodies, so adding a body does not add runs. Effort multiplies the number of runs, up to one run of
-// each body in each mode.
+// divided among the bodies, so adding a body does not add runs. --effort multiplies the number of runs, up to one run
+// of each body in each mode.
 func InModes(bodies ...Body) func(*Guest) {
 	return func(g *Guest) {
 		modes, pairwiseCount := g.orderedModes()

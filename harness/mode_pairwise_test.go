@@ -19,13 +19,13 @@ func pairsOf(modes []Mode) map[Mode]bool {
 func TestTheFirstModesCoverEveryPairOfSettings(t *testing.T) {
 	g := gomega.NewWithT(t)
 	for seed := range uint64(20) {
-		modes, again := modeTable(), modeTable()
+		modes, modesWithSameSeed := modeTable(), modeTable()
 		pairwiseCount := coverPairsFirst(modes, seed)
-		coverPairsFirst(again, seed)
+		coverPairsFirst(modesWithSameSeed, seed)
 
 		g.Expect(pairsOf(modes[:pairwiseCount])).To(gomega.Equal(pairsOf(modeTable())))
 		g.Expect(pairwiseCount).To(gomega.BeNumerically("<", len(modes)/3))
 		g.Expect(modes).To(gomega.ConsistOf(modeTable()))
-		g.Expect(modes).To(gomega.Equal(again))
+		g.Expect(modes).To(gomega.Equal(modesWithSameSeed))
 	}
 }

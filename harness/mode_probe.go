@@ -24,7 +24,8 @@ var linkTable = map[Link]struct {
 	StaticPIE:    {build.StaticPIE, []string{"-fPIE"}},
 }
 
-// installInMode does the work of installProbe when Guest.In has set a Mode (a way to link, load and start the probe).
+// installInMode builds and installs a probe for the Mode (a way to link, load and start it) that Guest.In has set. It
+// returns the program to execute, and the options to run it with.
 func (g *Guest) installInMode(source string, opts callOptions) (*File, callOptions) {
 	if opts.spec.Kind != build.Program {
 		abortf("%s: the mode %s decides how a probe is linked, so it cannot be Static", source, g.mode)

@@ -37,7 +37,7 @@ func TestProbeThatDoesNotRunInTheRequestedModeIsAnError(t *testing.T) {
 func TestInModesRunsEachBodyInEachModeAtHighEffort(t *testing.T) {
 	g := NewWithT(t)
 	s := newSession(t, toolbox.Auto, target.ArchARM64)
-	runsAt := func(effort int) (first, second, modes []Mode) {
+	modesRunAtEffort := func(effort int) (first, second, modes []Mode) {
 		s.Settings.Effort = effort
 		runCheck(t, s, Everywhere, func(guest *Guest) {
 			modes = guest.Modes()
@@ -52,11 +52,11 @@ func TestInModesRunsEachBodyInEachModeAtHighEffort(t *testing.T) {
 		return first, second, modes
 	}
 
-	first, second, modes := runsAt(1)
+	first, second, modes := modesRunAtEffort(1)
 	g.Expect(second).NotTo(BeEmpty())
 	g.Expect(append(first, second...)).To(ConsistOf(modes))
 
-	first, second, modes = runsAt(20)
+	first, second, modes = modesRunAtEffort(20)
 	g.Expect(modes).To(HaveLen(58)) // every mode that the target offers
 	g.Expect(first).To(ConsistOf(modes))
 	g.Expect(second).To(And(HaveLen(56), Not(ContainElement(Satisfy(Mode.IsStatic))))) // two modes are static

@@ -87,20 +87,20 @@ func (g *Guest) verifyLibc(output probeOutput, probe *File, kind build.Kind) err
 // verifySystemLibc is like verifyLibc, but for a target that --system describes, where only the file name of the libc
 // is known.
 func (g *Guest) verifySystemLibc(output probeOutput, probe *File, kind build.Kind) error {
-	s := g.attempt.Provisioner.SystemDescription(g.target)
+	system := g.attempt.Provisioner.SystemDescription(g.target)
 	mappedLibc, name := path.Base(output.libc), path.Base(probe.Path)
-	if kind == build.StaticProgram || s.Expect.LibcFile == "" {
+	if kind == build.StaticProgram || system.Expect.LibcFile == "" {
 		if mappedLibc != name {
-			return s.Errorf("expect.libc_file", "%s should be statically linked, but ran with %q: "+
+			return system.Errorf("expect.libc_file", "%s should be statically linked, but ran with %q: "+
 				"link it statically, or name that file as expect.libc_file", name, output.libc)
 		}
-	} else if matched, _ := path.Match(s.Expect.LibcFile, mappedLibc); !matched {
-		return s.Errorf(
+	} else if matched, _ := path.Match(system.Expect.LibcFile, mappedLibc); !matched {
+		return system.Errorf(
 			"expect.libc_file",
 			"%s ran with the libc %q, and the one under test is %s",
 			name,
 			output.libc,
-			s.Expect.LibcFile,
+			system.Expect.LibcFile,
 		)
 	}
 	return nil

@@ -85,9 +85,9 @@ func TestAStalledBootIsReportedAndItsSnapshotExpires(t *testing.T) {
 			g.Expect(vm.BootLog().Warnings).To(ContainElement(HavePrefix("rcu: INFO: stall")))
 		}
 
-		records, _ := filepath.Glob(filepath.Join(machine.Cache.Root(), "snapshots/*/content/boot.json"))
-		return slices.DeleteFunc(records, func(record string) bool {
-			text, _ := os.ReadFile(record)
+		bootFiles, _ := filepath.Glob(filepath.Join(machine.Cache.Root(), "snapshots/*/content/boot.json"))
+		return slices.DeleteFunc(bootFiles, func(bootFile string) bool {
+			text, _ := os.ReadFile(bootFile)
 			return !strings.Contains(string(text), salt)
 		})
 	}
@@ -95,10 +95,10 @@ func TestAStalledBootIsReportedAndItsSnapshotExpires(t *testing.T) {
 	g.Expect(start()).To(HaveLen(1))
 	g.Expect(start()).To(HaveLen(1))
 	g.Expect(os.Chtimes(start()[0], time.Time{}, time.Now().AddDate(0, 0, -1))).To(Succeed())
-	records := start()
-	g.Expect(records).To(HaveLen(2))
-	for _, record := range records {
-		g.Expect(os.RemoveAll(filepath.Dir(filepath.Dir(record)))).To(Succeed())
+	bootFiles := start()
+	g.Expect(bootFiles).To(HaveLen(2))
+	for _, bootFile := range bootFiles {
+		g.Expect(os.RemoveAll(filepath.Dir(filepath.Dir(bootFile)))).To(Succeed())
 	}
 }
 

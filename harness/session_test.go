@@ -41,19 +41,19 @@ func runCheck(t *testing.T, s *session.Session, scope Scope, body func(*Guest)) 
 	return result
 }
 
-// misbehave returns a check that passes unless its probe fails in the named way.
-func misbehave(how ...string) func(*Guest) {
+// misbehave returns a check that passes unless its probe fails in the way that args name.
+func misbehave(args ...string) func(*Guest) {
 	return func(g *Guest) {
-		if how[0] == "kernel" {
+		if args[0] == "kernel" {
 			g.Driver("trouble.c")
 		}
-		Expect(g.Probe("misbehave.c", Args(how...))).To(HaveFact("started", Equal(1)))
+		Expect(g.Probe("misbehave.c", Args(args...))).To(HaveFact("started", Equal(1)))
 	}
 }
 
 // fault is a way in which testdata/misbehave.c fails, and what the result must then say.
 type fault struct {
-	how     string // the probe's arguments
+	args    string // the probe's arguments
 	message string // a regular expression
 	console string // a part of the console log
 	hangs   bool
@@ -63,13 +63,13 @@ type fault struct {
 func expectFailures(t *testing.T, s *session.Session, faults ...fault) {
 	t.Helper()
 	for _, f := range faults {
-		t.Run(f.how, func(t *testing.T) {
+		t.Run(f.args, func(t *testing.T) {
 			g := NewWithT(t)
 			if f.hangs {
 				s.Settings.Timeout = 2 * time.Second
 			}
 
-			result := runCheck(t, s, Everywhere, misbehave(strings.Fields(f.how)...))
+			result := runCheck(t, s, Everywhere, misbehave(strings.Fields(f.args)...))
 			s.Settings.Timeout = session.DefaultTimeout
 			g.Expect(result.Outcome).To(Equal(report.Fail), result.Message)
 			g.Expect(result.Message).To(MatchRegexp(f.message))
@@ -83,26 +83,26 @@ func TestMisbehavingProbesFailTheCheck(t *testing.T) {
 	expectFailures(
 		t,
 		newSession(t, toolbox.Auto, target.ArchARM64),
-		fault{how: "segfault", message: "ended with SIGSEGV"},
-		fault{how: "no-marker", message: "without its end marker"},
-		fault{how: "status", message: "ended with exit 3"},
-		fault{how: "failed-require", message: `misbehave.c:\d+: open.* is false .errno: No such file`},
+		fault{args: "segfault", message: "ended with SIGSEGV"},
+		fault{args: "no-marker", message: "without its end marker"},
+		fault{args: "status", message: "ended with exit 3"},
+		fault{args: "failed-require", message: `misbehave.c:\d+: open.* is false .errno: No such file`},
 		fault{
-			how:     "hang",
+			args:    "hang",
 			message: "did not finish within 2s: it is asleep, in the kernel's .*(pause|poll|sigsuspend)",
 			hangs:   true,
 		},
-		fault{how: "garbage", message: "a line that is not a fact"},
-		fault{how: "half-line", message: "half a line"},
-		fault{how: "twice", message: "a fact twice"},
-		fault{how: "flood", message: "more than 1 MiB"},
-		fault{how: "fork-bomb", message: "tasks want the CPU|no longer answers|Out of memory", hangs: true},
-		fault{how: "out-of-memory", message: "Out of memory: Killed process"},
-		fault{how: "power-off", message: "the kernel went down"},
-		fault{how: "kernel lockdep", message: "circular locking"},
-		fault{how: "kernel overflow", message: "log overflowed"},
-		fault{how: "kernel sleep", message: "in uninterruptible sleep .*, in the kernel's cause", hangs: true},
-		fault{how: "kernel spin", message: "it is running|its kernel spins", hangs: true},
+		fault{args: "garbage", message: "a line that is not a fact"},
+		fault{args: "half-line", message: "half a line"},
+		fault{args: "twice", message: "a fact twice"},
+		fault{args: "flood", message: "more than 1 MiB"},
+		fault{args: "fork-bomb", message: "tasks want the CPU|no longer answers|Out of memory", hangs: true},
+		fault{args: "out-of-memory", message: "Out of memory: Killed process"},
+		fault{args: "power-off", message: "the kernel went down"},
+		fault{args: "kernel lockdep", message: "circular locking"},
+		fault{args: "kernel overflow", message: "log overflowed"},
+		fault{args: "kernel sleep", message: "in uninterruptible sleep .*, in the kernel's cause", hangs: true},
+		fault{args: "kernel spin", message: "it is running|its kernel spins", hangs: true},
 	)
 }
 
@@ -110,10 +110,10 @@ func TestKernelWarningOopsAndPanicFailOnEveryArch(t *testing.T) {
 	for _, arch := range target.Arches {
 		t.Run(string(arch), func(t *testing.T) {
 			expectFailures(t, newSession(t, toolbox.Auto, arch),
-				fault{how: "kernel warn", message: "WARNING: .*trouble.c", console: "cut here"},
-				fault{how: "kernel oops", message: "NULL pointer dereference", console: "[trouble]"},
+				fault{args: "kernel warn", message: "WARNING: .*trouble.c", console: "cut here"},
+				fault{args: "kernel oops", message: "NULL pointer dereference", console: "[trouble]"},
 				// On some 32-bit ARM kernels, the call trace of a panic stops before it reaches the module.
-				fault{how: "kernel panic", message: "Kernel panic - not syncing: asked to", console: "dump_stack"})
+				fault{args: "kernel panic", message: "Kernel panic - not syncing: asked to", console: "dump_stack"})
 		})
 	}
 }
@@ -173,8 +173,9 @@ func TestOutcomesOfChecks(t *testing.T) {
 		}, want: report.Pass},
 		"another ABI, and a config option": {body: func(g *Guest) {
 			expectStarted(g.WithABI(target.ARMv7).Probe("misbehave.c"))
-			has := g.KernelHas("CONFIG_COMPAT") && !g.KernelHas("CONFIG_MISSING")
-			Expect(g.ObserveBool("has", has && g.WithABI(target.ARMv7).LongBytes() == 4)).To(HaveFact("has", Yes))
+			configMatches := g.KernelHas("CONFIG_COMPAT") && !g.KernelHas("CONFIG_MISSING")
+			Expect(g.ObserveBool("has", configMatches && g.WithABI(target.ARMv7).LongBytes() == 4)).
+				To(HaveFact("has", Yes))
 		}, want: report.Pass},
 		"two programs with the same name": {body: func(g *Guest) {
 			g.Program("status.c", Define("STATUS", 1), Named("same"))

@@ -13,7 +13,7 @@ import (
 
 func TestVerdictFollowsFromAssertionsAndKnownDeviations(t *testing.T) {
 	facts := Facts{prefix: "probe.", values: report.Facts{"errno": report.Text("ENOTTY"), "count": report.Int(3)}}
-	knownBug := func(wrong report.Facts) known.List { return known.List{{Facts: wrong, Reason: "a bug"}} }
+	knownBug := func(wrongFacts report.Facts) known.List { return known.List{{Facts: wrongFacts, Reason: "a bug"}} }
 	knownENOTTY := knownBug(report.Facts{"probe.errno": report.Text("ENOTTY")})
 	passes := func() { Expect(facts).To(HaveFact("count", Equal(3))) }
 	fails := func() { Expect(facts).To(HaveFact("errno", NoError)) }

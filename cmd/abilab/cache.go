@@ -73,7 +73,7 @@ func cachePruneCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cutoff := time.Now().AddDate(0, 0, -int(days))
 			if all {
-				// The cutoff is in the future, to include entries that a run uses while the prune waits for it to end.
+				// Pruning waits for other runs to end. A cutoff in the future also removes what they use meanwhile.
 				cutoff = time.Now().AddDate(100, 0, 0)
 			}
 

@@ -15,42 +15,43 @@ import (
 )
 
 // addExecFlags adds the flags of exec and shell.
-func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
-	addFlags(flags, &e.Setup, append(targetFlags, "cc")...)
+func addExecFlags(flags *pflag.FlagSet, options *run.Exec) {
+	addFlags(flags, &options.Setup, append(targetFlags, "cc")...)
 	describeOneTarget(flags, targetDefaults{
 		arch: "the program's or the host's", abi: "the program's or the kernel's", libc: "the program's, or glibc",
 	})
 	flags.Lookup("system").Usage = "in place of Debian's targets, a `system` that runs in QEMU: a name or .toml file"
 
-	flags.StringArrayVar(&e.Env, "env", nil, "set `NAME=VALUE`, or pass on the host's NAME; repeatable")
-	flags.Uint32Var(&e.User, "user", 0, "run with this user and group `id`")
+	flags.StringArrayVar(&options.Env, "env", nil, "set `NAME=VALUE`, or pass on the host's NAME; repeatable")
+	flags.Uint32Var(&options.User, "user", 0, "run with this user and group `id`")
 	flags.StringArrayVar(
-		&e.Shares, "share", nil, "mount the host's `DIR` at the same path, read-only unless DIR:rw; repeatable",
+		&options.Shares, "share", nil, "mount the host's `DIR` at the same path, read-only unless DIR:rw; repeatable",
 	)
 
 	const deviceUsage = "add the device of this `name`, such as tun, as the compat suite sets it up to test its ioctls"
 	flags.Func("device", deviceUsage, func(name string) (err error) {
-		if e.AddDevice != nil {
+		if options.AddDevice != nil {
 			return errors.New("a guest can have only one --device")
 		}
-		e.AddDevice, err = compat.Sweep.MachineWith(name)
+		options.AddDevice, err = compat.Sweep.MachineWith(name)
 		return err
 	})
 
-	flags.BoolVar(&e.Poison, "poison", false,
+	flags.BoolVar(&options.Poison, "poison", false,
 		"do not let the kernel's heap or the stack variables of your --module be zeroed, so that leaks show")
-	flags.DurationVar(&e.Timeout, "timeout", 0, "time limit for the program (default none)")
-	flags.StringVar(&e.GDB, "gdb", "", "wait for a kernel debugger on this loopback `port`")
-	flags.StringVar(&e.GDBProgram, "gdb-program", "", "wait for a debugger of the program on this loopback `port`")
+	flags.DurationVar(&options.Timeout, "timeout", 0, "time limit for the program (default none)")
+	flags.StringVar(&options.GDB, "gdb", "", "wait for a kernel debugger on this loopback `port`")
+	flags.StringVar(&options.GDBProgram, "gdb-program", "",
+		"wait for a debugger of the program on this loopback `port`")
 	flags.Lookup("gdb").NoOptDefVal, flags.Lookup("gdb-program").NoOptDefVal = "1234", "1234"
-	flags.BoolVar(&e.BacktraceChildren, "backtrace-children", false,
+	flags.BoolVar(&options.BacktraceChildren, "backtrace-children", false,
 		"if the program fails, also show the crashes of its child processes")
-	addFlags(flags, &e.Setup, "kernel-debug-info")
+	addFlags(flags, &options.Setup, "kernel-debug-info")
 
-	addFlags(flags, &e.Setup, guestFlags...)
+	addFlags(flags, &options.Setup, guestFlags...)
 
-	e.Out = report.DefaultFolder
-	addFlags(flags, &e.Setup, append([]string{"coverage", "out"}, hostFlags...)...)
+	options.Out = report.DefaultFolder
+	addFlags(flags, &options.Setup, append([]string{"coverage", "out"}, hostFlags...)...)
 	flags.Lookup("out").Usage = "`folder` for the files of --coverage (default " + report.DefaultFolder + ")"
 }
 
@@ -74,7 +75,7 @@ func rejectFlagsAfterProgram(cmd *cobra.Command, args []string) error {
 }
 
 func execCommand() *cobra.Command {
-	e := run.Exec{FindLibraries: statictls.Dependencies}
+	options := run.Exec{FindLibraries: statictls.Dependencies}
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- PROGRAM|FILE.c... [ARG]...",
 		Short: "Run one program in a guest",
@@ -92,12 +93,12 @@ The exit status is the program's, 128+N for signal N, 123 if the kernel crashed 
 			if err := rejectFlagsAfterProgram(cmd, args); err != nil {
 				return err
 			}
-			return e.Program(cmd.Context(), args)
+			return options.Program(cmd.Context(), args)
 		},
 	}
 
 	cmd.Flags().SetInterspersed(false)
-	addExecFlags(cmd.Flags(), &e)
-	addFlags(cmd.Flags(), &e.Setup, "cflags")
+	addExecFlags(cmd.Flags(), &options)
+	addFlags(cmd.Flags(), &options.Setup, "cflags")
 	return cmd
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// These are groups of the flags that run.Setup defines.
+// These are groups of the flags that several commands share. run.Setup defines them and holds their values.
 var (
 	targetFlags = []string{"release", "arch", "abi", "libc", "kernel", "kconfig", "system"}
 	guestFlags  = []string{"package", "cpu", "cpus", "memory", "append", "disk", "qemu-arg"}

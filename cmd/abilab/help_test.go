@@ -32,8 +32,8 @@ func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 				g.Expect(exampleCmd.ValidateArgs(exampleCmd.Flags().Args())).To(Succeed(), example[0])
 			}
 		})
-		for _, sub := range cmd.Commands() {
-			visit(sub)
+		for _, subcommand := range cmd.Commands() {
+			visit(subcommand)
 		}
 	}
 	visit(rootCommand(io.Discard))

@@ -71,8 +71,8 @@ func (f *ioctlFlags) run(cmd *cobra.Command, args []string) error {
 	}
 
 	f.Header.Name, f.Prover.Out = args[0], cmp.Or(f.Prover.Out, ".")
-	for _, word := range f.setup.Given("kernel", "kconfig", "module") {
-		f.Prover.ExecFlags = append(f.Prover.ExecFlags, strings.SplitN(word, "=", 2)...)
+	for _, flagAndValue := range f.setup.Given("kernel", "kconfig", "module") {
+		f.Prover.ExecFlags = append(f.Prover.ExecFlags, strings.SplitN(flagAndValue, "=", 2)...)
 	}
 	f.Prover.ExecFlags = append(f.Prover.ExecFlags, options.Overrides.Guest.Flags()...)
 	for _, dir := range f.Shares {

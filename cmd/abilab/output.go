@@ -14,12 +14,12 @@ import (
 // check their writes.
 type checkedStdout struct {
 	file     *os.File
-	used     bool
+	written  bool
 	writeErr error
 }
 
 func (o *checkedStdout) Write(text []byte) (n int, err error) {
-	if o.used = true; o.writeErr == nil {
+	if o.written = true; o.writeErr == nil {
 		n, o.writeErr = o.file.Write(text)
 	}
 	return n, o.writeErr
@@ -28,7 +28,7 @@ func (o *checkedStdout) Write(text []byte) (n int, err error) {
 // finish closes the file, and adds any write error to the command's result. NFS may report a failed write only at
 // close.
 func (o *checkedStdout) finish(result report.Exit) report.Exit {
-	if o.used && o.writeErr == nil {
+	if o.written && o.writeErr == nil {
 		o.writeErr = o.file.Close()
 	}
 	if o.writeErr == nil {

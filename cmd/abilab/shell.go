@@ -9,7 +9,7 @@ import (
 )
 
 func shellCommand() *cobra.Command {
-	e := run.Exec{FindLibraries: statictls.Dependencies}
+	options := run.Exec{FindLibraries: statictls.Dependencies}
 	cmd := &cobra.Command{
 		Use:   "shell [CHECK]",
 		Short: "Open a shell in a guest",
@@ -19,11 +19,11 @@ installed first. Ctrl-] quits a guest that has stopped responding.`,
   abilab shell compat/no-handler --arch arm64 --abi armv7`,
 		Args: withUsage(cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			return e.Shell(cmd.Context(), suites.Catalog(), names)
+			return options.Shell(cmd.Context(), suites.Catalog(), names)
 		},
 	}
 
-	addExecFlags(cmd.Flags(), &e)
-	addFlags(cmd.Flags(), &e.Setup, "fixtures")
+	addExecFlags(cmd.Flags(), &options)
+	addFlags(cmd.Flags(), &options.Setup, "fixtures")
 	return cmd
 }

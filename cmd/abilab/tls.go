@@ -105,7 +105,7 @@ func (f *tlsFlags) fillScenario(flags *pflag.FlagSet, args []string) error {
 
 func tlsCommand() *cobra.Command {
 	var f tlsFlags
-	var watch tlsWatchFlags
+	var watchFlags tlsWatchFlags
 	cmd := &cobra.Command{
 		Use:   "tls -- COMMAND [ARG]... | --pid PID | --trace FILE | PROGRAM|LIBRARY [--dlopen LIB]...",
 		Short: "Find out whether dlopened libraries fit in static TLS, and if not, why",
@@ -128,10 +128,10 @@ The exit status is 1 if a load fails. It is 125 if abilab cannot tell: a depende
   abilab tls --root ./arm64-rootfs /usr/bin/python3 --dlopen a.so --dlopen b.so --verify
   abilab tls --scan ./site-packages`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if source, err := watch.source(cmd, args); err != nil {
+			if source, err := watchFlags.source(cmd, args); err != nil {
 				return err
 			} else if source != "" {
-				return watch.printResult(cmd, &f, source, args)
+				return watchFlags.printResult(cmd, &f, source, args)
 			}
 
 			if err := f.fillScenario(cmd.Flags(), args); err != nil {
@@ -163,7 +163,7 @@ The exit status is 1 if a load fails. It is 125 if abilab cannot tell: a depende
 		return err
 	})
 
-	watch.add(cmd.Flags())
+	watchFlags.add(cmd.Flags())
 	f.add(cmd.Flags())
 	cmd.MarkFlagsMutuallyExclusive("scan", "verify")
 	cmd.MarkFlagsMutuallyExclusive("rseq-bytes", "verify") // with --verify, the guest's kernel sets the rseq size
@@ -214,8 +214,8 @@ func (f *tlsFlags) predict(cmd *cobra.Command, rootFS *statictls.RootFS) error {
 	var exit report.Exit
 	result.Verified, exit = statictls.Verify(cmd.Context(), options, rootFS, prediction)
 	if len(result.Verified) > 0 && len(prediction.LocalExec) == 0 {
-		// The real loader's result overrides the prediction, unless the prediction found local-exec code in a library.
-		// The loader cannot detect that problem.
+		// The real loader's result overrides the prediction. The exception is a library that uses the local-exec TLS
+		// model, which is a bug that the loader cannot detect.
 		status = result.Verified.Status()
 	}
 	return f.print(cmd, result, status.Worst(exit.Status), exit.Cause)

@@ -12,8 +12,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-// stepFlags are the flags that describe what a program does after start-up. They append to one list, which keeps the
-// steps in command-line order.
+// stepFlags are the flags that describe a program's steps after start-up, such as --dlopen and --dlclose. They append
+// to one list, which keeps the steps in command-line order.
 type stepFlags struct {
 	steps *[]statictls.Step
 	// mode has the RTLD_* flags of the last --rtld. pendingRTLD is the text of that --rtld, until a load has used it.
@@ -55,7 +55,7 @@ func (f *stepFlags) add(flags *pflag.FlagSet, steps *[]statictls.Step) {
 	flags.Var(stepFlag{"LIB", f.openInLastNamespace}, "dlmopen-same",
 		"like --dlopen, but into the namespace of the last --dlmopen")
 	flags.Var(stepFlag{"LIB", f.close}, "dlclose", "a library that the program closes")
-	flags.Var(stepFlag{"LIB", f.use}, "use-tls", "a loaded library whose TLS a thread accesses")
+	flags.Var(stepFlag{"LIB", f.useTLS}, "use-tls", "a loaded library whose TLS a thread accesses")
 	flags.Var(stepFlag{"FLAGS", f.setMode}, "rtld",
 		"the mode of the loads that follow: now (default) or lazy, global, deepbind, nodelete, as in lazy,deepbind")
 }
@@ -106,24 +106,24 @@ func (f *stepFlags) openInLastNamespace(name string) error {
 	return f.open(name, f.namespaceCount, rtldLocal)
 }
 
-func (f *stepFlags) close(name string) error { return f.appendStep(statictls.Close, name) }
-func (f *stepFlags) use(name string) error   { return f.appendStep(statictls.UseTLS, name) }
+func (f *stepFlags) close(name string) error  { return f.appendStep(statictls.Close, name) }
+func (f *stepFlags) useTLS(name string) error { return f.appendStep(statictls.UseTLS, name) }
 
 // appendStep adds a step for the library `name`. The step uses the namespace in which that library was last opened and
 // is still open. If there is none, as for a dependency, it uses the namespace of the last load.
 func (f *stepFlags) appendStep(action statictls.Action, name string) error {
 	namespace, unmatchedCloses := -1, map[int]int{}
 	for _, step := range slices.Backward(*f.steps) {
-		isNamed := path.Clean(step.Name) == path.Clean(name) || path.Base(step.Name) == name
-		if step.Action == statictls.Open && isNamed && unmatchedCloses[step.Namespace] == 0 {
+		isSameLibrary := path.Clean(step.Name) == path.Clean(name) || path.Base(step.Name) == name
+		if step.Action == statictls.Open && isSameLibrary && unmatchedCloses[step.Namespace] == 0 {
 			namespace = step.Namespace
 			break
 		}
 
 		switch {
-		case step.Action == statictls.Close && isNamed:
+		case step.Action == statictls.Close && isSameLibrary:
 			unmatchedCloses[step.Namespace]++
-		case step.Action == statictls.Open && isNamed:
+		case step.Action == statictls.Open && isSameLibrary:
 			unmatchedCloses[step.Namespace]--
 		case step.Action == statictls.Open && namespace < 0:
 			namespace = step.Namespace

@@ -24,8 +24,8 @@ type file struct {
 	Deviations []entry `toml:"deviation"`
 }
 
-// entry is one [[deviation]] table, which describes one bug. The embedded symptom holds the default values for the
-// [[deviation.case]] tables in Cases.
+// entry is one [[deviation]] table, which describes one known bug. The embedded symptom holds the default values for
+// the [[deviation.case]] tables in Cases.
 type entry struct {
 	versionRange
 	symptom
@@ -83,8 +83,8 @@ func (f *factValue) UnmarshalTOML(value any) error {
 	return nil
 }
 
-// ReadFile reads a file of deviations (known bugs). Each deviation may name only the ids in checks, or their items
-// (subtests). Its component must be the kernel, binutils, clang, lld, glibc, musl or one of libcs.
+// ReadFile reads a file of deviations (known bugs). checks are the check ids that a deviation may name, with or without
+// a subtest. libcs are the components that it may name besides the kernel, binutils, clang, lld, glibc and musl.
 func ReadFile(path string, checks []string, libcs ...target.Libc) (List, error) {
 	text, err := textfile.ReadFile(path)
 	if err != nil {
@@ -128,7 +128,7 @@ func parse(name, text string, checks []string, libcs []target.Libc) (List, error
 
 func trimLower(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
-// readEntry returns one deviation for each check of each case.
+// readEntry returns one deviation for each check of each [[deviation.case]].
 func (r reader) readEntry(key string, e entry) (List, error) {
 	bug := Deviation{
 		Component: trimLower(e.Component),

@@ -102,7 +102,7 @@ func (l List) WithAlias(prefix, alias string) List {
 	all := slices.Clone(l)
 	for _, d := range l {
 		rest, found := strings.CutPrefix(d.Check, prefix)
-		if found && !slices.ContainsFunc(l, func(own Deviation) bool { return own.Check == alias+rest }) {
+		if found && !slices.ContainsFunc(l, func(existing Deviation) bool { return existing.Check == alias+rest }) {
 			d.Check = alias + rest
 			all = append(all, d)
 		}
@@ -151,7 +151,7 @@ func (l List) Explain(wrongFacts report.Facts, deaths ...Death) List {
 	for _, d := range l {
 		if d = d.convertStatusFact(wrongFacts, deaths); d.occursIn(wrongFacts, deaths) {
 			matched = append(matched, d)
-			unexplainedDeaths = without(unexplainedDeaths, d.Deaths)
+			unexplainedDeaths = removeDeaths(unexplainedDeaths, d.Deaths)
 			for name := range d.Facts {
 				explainedFacts[name] = true
 			}
@@ -164,8 +164,8 @@ func (l List) Explain(wrongFacts report.Facts, deaths ...Death) List {
 	return matched
 }
 
-// convertStatusFact converts a fact named "status" into a Death. The older file syntax has no "dies" key: if exactly
-// one probe dies, it lists the exit status or signal as that fact.
+// convertStatusFact converts a fact named "status" into a Death. Files in the older syntax have no "dies" key, and
+// list a probe's exit status or signal as that fact. This works only if exactly one probe dies.
 func (d Deviation) convertStatusFact(wrongFacts report.Facts, deaths []Death) Deviation {
 	_, probePrintedStatus := wrongFacts["status"]
 	status, listed := d.Facts["status"]
@@ -183,12 +183,12 @@ func (d Deviation) occursIn(wrongFacts report.Facts, deaths []Death) bool {
 			return false
 		}
 	}
-	return len(without(d.Deaths, deaths)) == 0
+	return len(removeDeaths(d.Deaths, deaths)) == 0
 }
 
-// without removes one occurrence of each element of toRemove from deaths, so that a probe that dies twice must be
+// removeDeaths removes one occurrence of each element of toRemove from deaths, so that a probe that dies twice must be
 // listed twice.
-func without(deaths, toRemove []Death) []Death {
+func removeDeaths(deaths, toRemove []Death) []Death {
 	rest := slices.Clone(deaths)
 	for _, death := range toRemove {
 		if i := slices.Index(rest, death); i >= 0 {

@@ -29,7 +29,7 @@ source = "fs/a.c"
 
 const sampleRange = "from = \"5.10\"\nbefore = \"6.12\""
 
-func read(t *testing.T, text string) (known.List, error) {
+func readDeviations(t *testing.T, text string) (known.List, error) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	NewWithT(t).Expect(os.WriteFile("mine.toml", []byte(text), 0o644)).To(Succeed())
@@ -38,7 +38,7 @@ func read(t *testing.T, text string) (known.List, error) {
 
 func TestLineEndingsEncodingAndCaseAreIgnored(t *testing.T) {
 	g := NewWithT(t)
-	expected, err := read(t, sample)
+	expected, err := readDeviations(t, sample)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(expected).To(HaveExactElements(HaveField("Facts",
 		report.Facts{"errno": report.Text("ENOTTY"), "second.count": report.Int(0)})))
@@ -51,7 +51,7 @@ func TestLineEndingsEncodingAndCaseAreIgnored(t *testing.T) {
 			"ARMHF").Replace(sample),
 		strings.TrimPrefix(sample, "format = 1"),
 	} {
-		g.Expect(read(t, text)).To(Equal(expected))
+		g.Expect(readDeviations(t, text)).To(Equal(expected))
 	}
 }
 
@@ -88,7 +88,7 @@ func TestErrorsGiveTheLineAndTheCause(t *testing.T) {
 		{"format = 1", strings.Repeat("#\n", 1<<20), " the file may be 1 MiB at most"},
 	} {
 		// The good entry after the bad one has the same keys, and the error must not point to it.
-		_, err := read(t, strings.Replace(sample, c.old, c.new, 1)+strings.TrimPrefix(sample, "format = 1"))
+		_, err := readDeviations(t, strings.Replace(sample, c.old, c.new, 1)+strings.TrimPrefix(sample, "format = 1"))
 		if err == nil || !strings.HasPrefix(err.Error(), "mine.toml:"+c.lineAndError) {
 			t.Errorf("%.60q gives %v, want mine.toml:%s", c.new, err, c.lineAndError)
 		}
@@ -97,8 +97,8 @@ func TestErrorsGiveTheLineAndTheCause(t *testing.T) {
 
 func TestDeviationsMatchTheEnvironment(t *testing.T) {
 	g := NewWithT(t)
-	list, err := read(t, sample+strings.NewReplacer("format = 1", "", `"kernel"`, `"musl"`, "5.10", "1.2", "6.12",
-		"1.2.3").Replace(sample))
+	list, err := readDeviations(t, sample+strings.NewReplacer("format = 1", "", `"kernel"`, `"musl"`,
+		"5.10", "1.2", "6.12", "1.2.3").Replace(sample))
 	g.Expect(err).NotTo(HaveOccurred())
 
 	// The fields are arch, ABI, kernel version, libc, libc version, linker version and clang version.
@@ -126,7 +126,7 @@ func TestVersionsCompareAsUpstreamDoes(t *testing.T) {
 			"6.12.2+ 6.12.2-dirty 6.12.10 6.12.2-rt3"},
 		{"2.36-9+deb12u4", "2.36 2.36-9 2.36-9+deb12u3", "2.36-9+deb12u4 2.36-9+deb12u14 2.36.9000 99+unknown"},
 	} {
-		list, err := read(t, strings.Replace(sample, sampleRange, fmt.Sprintf("before = %q", c.bound), 1))
+		list, err := readDeviations(t, strings.Replace(sample, sampleRange, fmt.Sprintf("before = %q", c.bound), 1))
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 
 		for versions, want := range map[string]int{c.earlier: 1, c.notEarlier: 0} {

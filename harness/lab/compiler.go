@@ -7,7 +7,7 @@ import (
 )
 
 // applyCompiler applies --cc, and returns the targets that the compiler can build for.
-func (s Selection) applyCompiler(targets []target.Target, user *Overrides) ([]target.Target, error) {
+func (s Selection) applyCompiler(targets []target.Target, overrides *Overrides) ([]target.Target, error) {
 	compiler, err := target.ParseCompiler(s.CC)
 	if err != nil {
 		return nil, err
@@ -17,7 +17,7 @@ func (s Selection) applyCompiler(targets []target.Target, user *Overrides) ([]ta
 
 	for i, t := range targets {
 		if !t.Offers(target.DebianLibc) {
-			return nil, user.SystemDescription(t).Errorf("compile",
+			return nil, overrides.SystemDescription(t).Errorf("compile",
 				"--cc cannot be used with this system, whose file says how to compile")
 		}
 		targets[i].CC = compiler
@@ -26,9 +26,9 @@ func (s Selection) applyCompiler(targets []target.Target, user *Overrides) ([]ta
 	// Ignore the environment's CC and CROSS_COMPILE, which may be exported for other work and would silently select
 	// gcc. If --kernel is a kbuild output folder, keep CROSS_COMPILE: it helps to find the compiler that the folder was
 	// configured with.
-	user.CC = ""
-	if user.Kernel != nil && user.Kernel.SourceTree != "" {
-		user.Launcher, user.CrossCompile = "", ""
+	overrides.CC = ""
+	if overrides.Kernel != nil && overrides.Kernel.SourceTree != "" {
+		overrides.Launcher, overrides.CrossCompile = "", ""
 	}
 
 	// On x32, lld rejects the dynamic relocations of every PIE and library, and cannot relax libc.a's TLS accesses.

@@ -11,7 +11,7 @@ import (
 
 func TestClangKeepsTargetIDsAndOffersBothTLSDialectsOnlyOnNewX86(t *testing.T) {
 	g := NewWithT(t)
-	targets, user, err := lab.Selection{
+	targets, overrides, err := lab.Selection{
 		Selection: target.Selection{Release: "bookworm,trixie", ABI: "amd64,arm64", Libc: "musl"}, CC: " Clang",
 	}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
@@ -19,7 +19,7 @@ func TestClangKeepsTargetIDsAndOffersBothTLSDialectsOnlyOnNewX86(t *testing.T) {
 	hasBothDialects := map[string]bool{}
 	for _, tgt := range targets {
 		hasBothDialects[tgt.String()] = tgt.Offers(target.TLSDESC)
-		g.Expect(user.Flags(tgt)).To(ContainElements("--cc", "clang"))
+		g.Expect(overrides.Flags(tgt)).To(ContainElements("--cc", "clang"))
 	}
 	g.Expect(hasBothDialects).To(Equal(map[string]bool{
 		"bookworm/amd64/amd64/musl": false, "bookworm/arm64/arm64/musl": false,

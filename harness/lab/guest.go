@@ -55,34 +55,35 @@ type ResolvedGuest struct {
 // packageName is the syntax of Debian Policy, section 5.6.1.
 var packageName = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]+$`)
 
-func (g Guest) resolve() (r ResolvedGuest, err error) {
-	r.CPU, r.CPUs = strings.TrimSpace(g.CPU), g.CPUs
+func (g Guest) resolve() (resolved ResolvedGuest, err error) {
+	resolved.CPU, resolved.CPUs = strings.TrimSpace(g.CPU), g.CPUs
 	if g.CPUs < 0 || g.CPUs > maxCPUs {
-		return r, ErrCPUs
+		return resolved, ErrCPUs
 	}
 
-	r.Packages = strutil.SortedSet(strutil.Split(strings.ToLower(strings.Join(g.Packages, ",")), ", \t\r\n"))
-	for _, name := range r.Packages {
+	resolved.Packages = strutil.SortedSet(strutil.Split(strings.ToLower(strings.Join(g.Packages, ",")), ", \t\r\n"))
+	for _, name := range resolved.Packages {
 		if !packageName.MatchString(name) {
-			return r, fmt.Errorf("--package %q is not the name of a Debian package", name)
+			return resolved, fmt.Errorf("--package %q is not the name of a Debian package", name)
 		}
 	}
 
 	if g.Memory != "" {
 		bytes, _ := parseSize(g.Memory)
-		if r.MemoryMiB = int(bytes >> 20); r.MemoryMiB < minMemoryMiB || r.MemoryMiB > maxMemoryMiB {
-			return r, fmt.Errorf("--memory must be a size from %dM to %dG, such as 512M",
+		resolved.MemoryMiB = int(bytes >> 20)
+		if resolved.MemoryMiB < minMemoryMiB || resolved.MemoryMiB > maxMemoryMiB {
+			return resolved, fmt.Errorf("--memory must be a size from %dM to %dG, such as 512M",
 				minMemoryMiB, maxMemoryMiB>>10)
 		}
 	}
 
-	if r.KernelArgs, err = parseKernelArgs(strings.Join(g.Append, " ")); err != nil {
-		return r, fmt.Errorf("--append %w", err)
+	if resolved.KernelArgs, err = parseKernelArgs(strings.Join(g.Append, " ")); err != nil {
+		return resolved, fmt.Errorf("--append %w", err)
 	}
 
-	r.QEMUArgs, r.QEMUFiles = findQEMUFiles(g.QEMUArgs)
-	r.Disks, err = parseDisks(g.Disks)
-	return r, err
+	resolved.QEMUArgs, resolved.QEMUFiles = findQEMUFiles(g.QEMUArgs)
+	resolved.Disks, err = parseDisks(g.Disks)
+	return resolved, err
 }
 
 // ErrCPUs is the error for a number of CPUs that is out of range.

@@ -40,19 +40,19 @@ func inFolderWithImages(t *testing.T) string {
 func TestRerunFlagsDescribeTheGuestWithAbsolutePaths(t *testing.T) {
 	g, dir := NewWithT(t), inFolderWithImages(t)
 
-	targets, user, err := Selection{Guest: Guest{
+	targets, overrides, err := Selection{Guest: Guest{
 		Packages: []string{"Strace,bash", "bash"}, CPU: "max", CPUs: 1, Memory: "1.5g",
 		Append: []string{`a="b  c"`, "d"}, Disks: []string{"cloud.img:RW", "1g"},
 		QEMUArgs: []string{"-drive", "if=none,file=raw.img"},
 	}}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
 
-	g.Expect(strings.Join(user.Flags(targets[0]), "|")).To(HaveSuffix(`|--package|bash,strace|--cpu|max|--cpus|1|` +
-		`--memory|1536M|--append|a="b  c" d|--disk|` + dir + `/cloud.img:rw|--disk|1024M|` +
+	g.Expect(strings.Join(overrides.Flags(targets[0]), "|")).To(HaveSuffix(`|--package|bash,strace|--cpu|max|` +
+		`--cpus|1|--memory|1536M|--append|a="b  c" d|--disk|` + dir + `/cloud.img:rw|--disk|1024M|` +
 		`--qemu-arg|-drive if=none,file=` + dir + "/raw.img"))
-	g.Expect(user.Guest.Disks[0]).To(Equal(
+	g.Expect(overrides.Guest.Disks[0]).To(Equal(
 		qemu.Disk{Image: dir + "/cloud.img", Format: "qcow2", Bytes: 1 << 30, Mode: qemu.Writable}))
-	g.Expect(user.Guest.QEMUFiles).To(ConsistOf(dir + "/raw.img"))
+	g.Expect(overrides.Guest.QEMUFiles).To(ConsistOf(dir + "/raw.img"))
 	g.Expect(targets[0].Offers(target.TwoCPUs)).To(BeFalse())
 }
 

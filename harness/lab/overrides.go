@@ -88,8 +88,8 @@ func (o Overrides) LibcSource() string {
 	return o.Libc.Source
 }
 
-// WithCopy returns overrides that build from dir, which is a copy of the user's source tree. Results still name the
-// user's paths.
+// WithCopy returns overrides that build from dir, which is a copy of the user's kernel or libc source tree. Results
+// still name the user's paths.
 func (o Overrides) WithCopy(dir string) Overrides {
 	if o.KernelSource() == "" {
 		o.Libc = new(*o.Libc)

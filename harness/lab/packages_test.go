@@ -29,9 +29,9 @@ func folderOfDebs(t *testing.T, names ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, name := range names {
-		parts := strings.Split(name, "_")
+		fields := strings.Split(name, "_")
 		control := fmt.Sprintf("Package: %s\nVersion: %s\nArchitecture: %s\nMaintainer: none\nDescription: none\n",
-			parts[0], parts[1], parts[2])
+			fields[0], fields[1], fields[2])
 
 		deb := []byte("!<arch>\n")
 		for _, member := range [][2]string{
@@ -72,9 +72,9 @@ func TestKernelFolderGivesOnlyThePackagesOfItsKernel(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		folder := folderOfDebs(t, append(c.used, c.ignored...)...)
-		targets, user, err := lab.Selection{Kernel: []string{folder}}.Resolve()
+		targets, overrides, err := lab.Selection{Kernel: []string{folder}}.Resolve()
 		g.Expect(targets, err).To(HaveEach(HaveField("Arch", target.ArchARM64)))
-		g.Expect(debNames(user.Kernel.Packages)).To(ConsistOf(c.used))
+		g.Expect(debNames(overrides.Kernel.Packages)).To(ConsistOf(c.used))
 	}
 }
 
@@ -109,9 +109,9 @@ func TestLibcIsFoundAmongDebs(t *testing.T) {
 		"libc6-x32_1_amd64.deb": "[trixie/amd64/x32/glibc] " +
 			"[libc6-x32_1_amd64 libc6-dev-x32_1_amd64 libc6-dev_1_amd64]",
 	} {
-		targets, user, err := lab.Selection{Selection: target.Selection{Libc: libc}}.Resolve()
+		targets, overrides, err := lab.Selection{Selection: target.Selection{Libc: libc}}.Resolve()
 		NewWithT(t).Expect(err).NotTo(HaveOccurred(), libc)
-		NewWithT(t).Expect(fmt.Sprint(targets, debNames(user.Libc.Packages))).To(Equal(want))
+		NewWithT(t).Expect(fmt.Sprint(targets, debNames(overrides.Libc.Packages))).To(Equal(want))
 	}
 }
 
@@ -125,10 +125,10 @@ func TestX32IsOmittedIfTheKernelLacksItUnlessTheABIFlagNamesIt(t *testing.T) {
 		{tree, "", "", true}, {tree, "1", "", false}, {tree, "1", "x32", true},
 	} {
 		t.Setenv("LLVM", c.llvm)
-		targets, user, err := lab.Selection{
+		targets, overrides, err := lab.Selection{
 			Selection: target.Selection{Arch: "amd64", ABI: c.abi}, Kernel: []string{c.kernel},
 		}.Resolve()
-		if err != nil || strings.Contains(fmt.Sprint(targets), "x32") != c.wantX32 || user.OmitsX32 == c.wantX32 {
+		if err != nil || strings.Contains(fmt.Sprint(targets), "x32") != c.wantX32 || overrides.OmitsX32 == c.wantX32 {
 			t.Errorf("%+v gives %v, %v", c, targets, err)
 		}
 	}

@@ -35,10 +35,10 @@ func (s Selection) libcIsPath() bool {
 }
 
 // Resolve returns the selected targets that the user's kernel and libc can run. It builds nothing.
-func (s Selection) Resolve() (targets []target.Target, user Overrides, err error) {
+func (s Selection) Resolve() (targets []target.Target, overrides Overrides, err error) {
 	systems, err := s.resolveSystems()
 	if err != nil {
-		return nil, user, err
+		return nil, overrides, err
 	}
 
 	var kernelRelease target.Release
@@ -47,85 +47,85 @@ func (s Selection) Resolve() (targets []target.Target, user Overrides, err error
 	}
 
 	if len(s.Kernel) > 0 && kernelRelease == "" {
-		if user, err = s.locateKernel(); err != nil {
-			return nil, user, err
+		if overrides, err = s.locateKernel(); err != nil {
+			return nil, overrides, err
 		}
 	}
-	if len(s.Kconfig) > 0 && (user.Kernel == nil || user.Kernel.SourceTree == "") {
-		return nil, user, errors.New("--kconfig needs a source tree as --kernel, with no .config of its own")
+	if len(s.Kconfig) > 0 && (overrides.Kernel == nil || overrides.Kernel.SourceTree == "") {
+		return nil, overrides, errors.New("--kconfig needs a source tree as --kernel, with no .config of its own")
 	}
 
 	if s.libcIsPath() {
-		err = s.locateLibc(&user)
+		err = s.locateLibc(&overrides)
 	} else if systems == nil {
 		err = s.resolveLibcRelease()
 	}
 	if err != nil {
-		return nil, user, err
+		return nil, overrides, err
 	}
 
-	if user.Systems = systems; systems != nil {
-		targets, err = s.systemTargets(user, kernelRelease)
+	if overrides.Systems = systems; systems != nil {
+		targets, err = s.systemTargets(overrides, kernelRelease)
 	} else {
 		targets, err = s.Targets()
 	}
 	if err != nil {
-		return nil, user, err
+		return nil, overrides, err
 	}
 
-	if targets, err = s.applyOverrides(targets, user, kernelRelease); err == nil {
-		targets, err = s.applyCompiler(targets, &user)
+	if targets, err = s.applyOverrides(targets, overrides, kernelRelease); err == nil {
+		targets, err = s.applyCompiler(targets, &overrides)
 	}
 	if err == nil {
-		targets = s.omitX32(targets, &user)
-		err = s.resolveGuest(targets, &user)
+		targets = s.omitX32(targets, &overrides)
+		err = s.resolveGuest(targets, &overrides)
 	}
-	return targets, user, err
+	return targets, overrides, err
 }
 
-func (s Selection) resolveGuest(targets []target.Target, user *Overrides) (err error) {
-	if user.Guest, err = s.Guest.resolve(); err != nil {
+func (s Selection) resolveGuest(targets []target.Target, overrides *Overrides) (err error) {
+	if overrides.Guest, err = s.Guest.resolve(); err != nil {
 		return err
 	}
 
-	if user.Kernel != nil && user.Kernel.SourceTree != "" {
+	if overrides.Kernel != nil && overrides.Kernel.SourceTree != "" {
 		// If the guest's settings and the user's --kconfig both set an option, the value from --kconfig is used.
-		for _, option := range user.Guest.requiredKconfig() {
-			if name, _, _ := strings.Cut(option, "="); strutil.Lookup(user.Kconfig, name) == "" {
-				user.Kconfig = append(user.Kconfig, option)
+		for _, option := range overrides.Guest.requiredKconfig() {
+			if name, _, _ := strings.Cut(option, "="); strutil.Lookup(overrides.Kconfig, name) == "" {
+				overrides.Kconfig = append(overrides.Kconfig, option)
 			}
 		}
 	}
-	return user.Guest.checkTargets(targets)
+	return overrides.Guest.checkTargets(targets)
 }
 
 func (s Selection) applyOverrides(
-	targets []target.Target, user Overrides, kernelRelease target.Release,
+	targets []target.Target, overrides Overrides, kernelRelease target.Release,
 ) (_ []target.Target, err error) {
 	for i := range targets {
 		targets[i].Kernel = kernelRelease
-		targets[i].OwnKernel, targets[i].OwnLibc = user.Kernel != nil, user.Libc != nil
+		targets[i].OwnKernel, targets[i].OwnLibc = overrides.Kernel != nil, overrides.Libc != nil
 		targets[i].LibcFrom, targets[i].OneCPU = s.libcFrom, s.Guest.CPUs == 1
 	}
 
-	if user.Kernel != nil && user.Kernel.Arch != "" {
-		targets, err = s.keepUsable(targets, func(t target.Target) bool { return t.Arch == user.Kernel.Arch })
+	if overrides.Kernel != nil && overrides.Kernel.Arch != "" {
+		targets, err = s.keepUsable(targets, func(t target.Target) bool { return t.Arch == overrides.Kernel.Arch })
 		if err != nil {
-			return nil, fmt.Errorf("the kernel in %s is for %s, %w", user.Kernel.Path, user.Kernel.Arch, err)
+			return nil, fmt.Errorf("the kernel in %s is for %s, %w", overrides.Kernel.Path, overrides.Kernel.Arch, err)
 		}
 	}
 
-	if user.Libc != nil && user.Libc.ABI != "" {
-		targets, err = s.keepUsable(targets, func(t target.Target) bool { return t.ABI == user.Libc.ABI })
+	if overrides.Libc != nil && overrides.Libc.ABI != "" {
+		targets, err = s.keepUsable(targets, func(t target.Target) bool { return t.ABI == overrides.Libc.ABI })
 		if err != nil {
-			return nil, fmt.Errorf("the libc in %s is for %s, %w", user.Libc.Path, user.Libc.ABI, err)
+			return nil, fmt.Errorf("the libc in %s is for %s, %w", overrides.Libc.Path, overrides.Libc.ABI, err)
 		}
 	}
 	return targets, nil
 }
 
 // keepUsable returns the targets for which isUsable is true. It fails if that would drop an arch or ABI that the
-// user named. The error is the second half of a sentence, which the caller begins with the cause.
+// user named. The error begins with "and", so put the reason before it.
 func (s Selection) keepUsable(targets []target.Target, isUsable func(target.Target) bool) ([]target.Target, error) {
 	usableTargets := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool { return !isUsable(t) })
 	for _, t := range targets {
@@ -138,21 +138,21 @@ func (s Selection) keepUsable(targets []target.Target, isUsable func(target.Targ
 	return usableTargets, nil
 }
 
-func (s *Selection) locateKernel() (user Overrides, err error) {
-	user.Launcher, user.CrossCompile = crossCompileFromEnvironment()
-	user.LLVM = build.CommandFromEnvironment("LLVM")
-	if user.Kernel, err = kernel.Locate(s.Kernel); err != nil {
-		return user, err
+func (s *Selection) locateKernel() (overrides Overrides, err error) {
+	overrides.Launcher, overrides.CrossCompile = crossCompileFromEnvironment()
+	overrides.LLVM = build.CommandFromEnvironment("LLVM")
+	if overrides.Kernel, err = kernel.Locate(s.Kernel); err != nil {
+		return overrides, err
 	}
 
 	// kbuild does not read CFLAGS, so take the user's flags from kbuild's own variables.
-	user.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
-	if user.Kernel.SourceTree != "" {
-		user.CC = userCC()
+	overrides.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
+	if overrides.Kernel.SourceTree != "" {
+		overrides.CC = userCC()
 		if s.Arch == "" && s.ABI == "" && s.Systems == nil {
-			s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(user.CrossCompile)))
-			if s.Arch == "" && user.CC != "" {
-				s.Arch = string(hosttools.ABIOf(user.CC).Info().Compiler)
+			s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(overrides.CrossCompile)))
+			if s.Arch == "" && overrides.CC != "" {
+				s.Arch = string(hosttools.ABIOf(overrides.CC).Info().Compiler)
 			}
 		}
 	}
@@ -160,43 +160,43 @@ func (s *Selection) locateKernel() (user Overrides, err error) {
 	for _, optionOrFile := range s.Kconfig {
 		lines, err := kernel.ParseFragment(optionOrFile)
 		if err != nil {
-			return user, err
+			return overrides, err
 		}
-		user.Kconfig = append(user.Kconfig, lines...)
+		overrides.Kconfig = append(overrides.Kconfig, lines...)
 	}
-	return user, nil
+	return overrides, nil
 }
 
 // resolveLibcRelease handles a --libc that names a release, and so means that release's glibc.
 func (s *Selection) resolveLibcRelease() error {
-	release, _ := target.ParseRelease(s.Libc)
-	if release == "" {
+	libcRelease, _ := target.ParseRelease(s.Libc)
+	if libcRelease == "" {
 		return nil
 	}
 
-	selected, _ := target.ParseRelease(cmp.Or(s.Release, string(release.Base())))
-	if selected != release && selected != release.Base() {
+	selectedRelease, _ := target.ParseRelease(cmp.Or(s.Release, string(libcRelease.Base())))
+	if selectedRelease != libcRelease && selectedRelease != libcRelease.Base() {
 		return fmt.Errorf("%s's glibc goes with the compiler and packages of %s: leave out --release, "+
-			"and choose the kernel with --kernel", release, release.Base())
+			"and choose the kernel with --kernel", libcRelease, libcRelease.Base())
 	}
 
-	if s.Release, s.Libc = string(selected), string(target.Glibc); release != selected {
-		s.libcFrom = release
+	if s.Release, s.Libc = string(selectedRelease), string(target.Glibc); libcRelease != selectedRelease {
+		s.libcFrom = libcRelease
 	}
 	return nil
 }
 
-func (s *Selection) locateLibc(user *Overrides) (err error) {
-	if user.Libc, err = sysroot.Locate(s.Libc); err != nil {
+func (s *Selection) locateLibc(overrides *Overrides) (err error) {
+	if overrides.Libc, err = sysroot.Locate(s.Libc); err != nil {
 		return err
 	}
-	if s.Libc = string(user.Libc.Name); user.Libc.Form != sysroot.SourceTree {
+	if s.Libc = string(overrides.Libc.Name); overrides.Libc.Form != sysroot.SourceTree {
 		return nil
 	}
 
-	user.CC, user.LibcFlags = userCC(), build.FlagsFromEnvironment(sysroot.FlagVariables...)
-	if user.CC != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
-		user.Libc.ABI = hosttools.ABIOf(user.CC, strings.Fields(user.LibcFlags.Value("CFLAGS"))...)
+	overrides.CC, overrides.LibcFlags = userCC(), build.FlagsFromEnvironment(sysroot.FlagVariables...)
+	if overrides.CC != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
+		overrides.Libc.ABI = hosttools.ABIOf(overrides.CC, strings.Fields(overrides.LibcFlags.Value("CFLAGS"))...)
 	}
 	return nil
 }

@@ -44,19 +44,19 @@ func TestSourceTreeTakesItsArchFromKbuildsVariables(t *testing.T) {
 
 func TestKernelFromAnotherReleaseDoesNotChangeTargetID(t *testing.T) {
 	g := NewWithT(t)
-	targets, user, err := lab.Selection{Kernel: []string{"Bullseye"}}.Resolve()
+	targets, overrides, err := lab.Selection{Kernel: []string{"Bullseye"}}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(user.Kernel).To(BeNil())
+	g.Expect(overrides.Kernel).To(BeNil())
 	g.Expect(targets).To(HaveEach(And(HaveField("String()", HavePrefix("trixie/")),
 		HaveField("KernelRelease()", target.Bullseye))))
 }
 
 func TestLibcFromExperimentalDoesNotChangeTargetIDOrKernel(t *testing.T) {
 	g := NewWithT(t)
-	targets, user, err := lab.Selection{Selection: target.Selection{Libc: "Experimental"}}.Resolve()
+	targets, overrides, err := lab.Selection{Selection: target.Selection{Libc: "Experimental"}}.Resolve()
 	g.Expect(targets, err).To(HaveEach(And(HaveField("String()", MatchRegexp("^sid/.*/glibc$")),
 		HaveField("KernelRelease()", target.Sid), HaveField("LibcRelease()", target.Experimental))))
-	g.Expect(user.Flags(targets[0])).To(ContainElement("experimental"))
+	g.Expect(overrides.Flags(targets[0])).To(ContainElement("experimental"))
 
 	_, _, err = lab.Selection{Selection: target.Selection{Release: "trixie", Libc: "experimental"}}.Resolve()
 	g.Expect(err).To(MatchError(ContainSubstring("leave out --release")))
@@ -66,10 +66,10 @@ func TestKconfigAcceptsShortFormsAnyCaseAndFiles(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "debug.config")
 	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf# debugging\r\nCONFIG_KASAN=y # why\r\n\r\n# CONFIG_PPP is not "+
 		"set\r\n#CONFIG_PPS  is not set # why\r\n"), 0o644)).To(Succeed())
-	_, user, err := lab.Selection{Kernel: []string{sourceTree(t)},
+	_, overrides, err := lab.Selection{Kernel: []string{sourceTree(t)},
 		Kconfig: []string{"kasan", "config_tun=M", `LOCALVERSION="-Mine"`, file}}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(user.Kconfig).To(Equal([]string{"CONFIG_KASAN=y", "CONFIG_TUN=m", `CONFIG_LOCALVERSION="-Mine"`,
+	g.Expect(overrides.Kconfig).To(Equal([]string{"CONFIG_KASAN=y", "CONFIG_TUN=m", `CONFIG_LOCALVERSION="-Mine"`,
 		"CONFIG_KASAN=y", "CONFIG_PPP=n", "CONFIG_PPS=n"}))
 }
 
@@ -84,8 +84,8 @@ func TestKconfigFragmentAcceptsUnusualSpacesAndLineEndings(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		g.Expect(os.WriteFile(file, []byte(text), 0o644)).To(Succeed())
-		_, user, err := lab.Selection{Kernel: []string{sourceTree(t)}, Kconfig: []string{file}}.Resolve()
-		g.Expect(user.Kconfig, err).To(Equal([]string{"CONFIG_A=n", "CONFIG_B=y"}), "%q", text)
+		_, overrides, err := lab.Selection{Kernel: []string{sourceTree(t)}, Kconfig: []string{file}}.Resolve()
+		g.Expect(overrides.Kconfig, err).To(Equal([]string{"CONFIG_A=n", "CONFIG_B=y"}), "%q", text)
 	}
 }
 
@@ -99,9 +99,9 @@ func TestDotDotIsResolvedAfterFollowingSymlinks(t *testing.T) {
 	g.Expect(os.Symlink(tree+"/init", link)).To(Succeed())
 	t.Chdir(link)
 
-	_, user, err := lab.Selection{Selection: target.Selection{Libc: ".."}, Kernel: []string{".."},
+	_, overrides, err := lab.Selection{Selection: target.Selection{Libc: ".."}, Kernel: []string{".."},
 		Kconfig: []string{"../debug.config"}}.Resolve()
-	g.Expect(user, err).To(And(HaveField("Kernel.Path", tree), HaveField("Libc.Path", tree),
+	g.Expect(overrides, err).To(And(HaveField("Kernel.Path", tree), HaveField("Libc.Path", tree),
 		HaveField("Kconfig", ConsistOf("CONFIG_KASAN=y"))))
 	g.Expect(provision.LocateModules([]string{"../driver.c", "other.c"})).
 		To(Equal([]provision.UserModule{{Source: tree + "/driver.c"}, {Source: tree + "/init/other.c"}}))

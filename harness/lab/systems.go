@@ -56,8 +56,8 @@ func builtInSystems(host target.Arch) []string {
 	})
 }
 
-// runsOn reports whether a host can run a built-in system. One that has no guest, such as Wine, needs the host's CPU to
-// be of its own architecture.
+// runsOn reports whether a host can run a built-in system. A system that runs outside QEMU, such as Wine, needs a host
+// of the same architecture.
 func runsOn(host target.Arch, builtIn *system.Description) bool {
 	return builtIn.InGuest() || builtIn.Arch == host
 }
@@ -95,24 +95,26 @@ func (s *Selection) resolveSystems() (systems []*system.Description, err error) 
 	return systems, nil
 }
 
-// systemTargets narrows the systems' targets by arch, ABI and libc.
-func (s Selection) systemTargets(user Overrides, kernelRelease target.Release) (targets []target.Target, err error) {
-	k := user.Kernel
-	for _, sys := range user.Systems {
+// systemTargets returns the targets of the --system files that match --arch, --abi and --libc.
+func (s Selection) systemTargets(
+	overrides Overrides, kernelRelease target.Release,
+) (targets []target.Target, err error) {
+	userKernel := overrides.Kernel
+	for _, sys := range overrides.Systems {
 		if kernelRelease != "" && sys.Arch.Info().Flavour == "" { // Debian has no kernel for this architecture
 			return nil, fmt.Errorf("%s has no kernel for %s's machine: give --kernel a path, or leave it out",
 				kernelRelease, sys.Name)
 		}
 
 		// A zImage without a config does not show whether it is for ARMv5 or ARMv7, so trust the system file.
-		if k != nil && k.Prebuilt != nil && k.Prebuilt.Config == "" &&
-			k.Arch == target.ArchARMv7 && sys.Arch == target.ArchARMv5 {
-			k.Arch, k.Prebuilt.Arch = sys.Arch, sys.Arch
+		if userKernel != nil && userKernel.Prebuilt != nil && userKernel.Prebuilt.Config == "" &&
+			userKernel.Arch == target.ArchARMv7 && sys.Arch == target.ArchARMv5 {
+			userKernel.Arch, userKernel.Prebuilt.Arch = sys.Arch, sys.Arch
 		}
 
-		if k != nil && k.Arch != "" && k.Arch != sys.Arch {
-			return nil, fmt.Errorf("the kernel in %s is for %s, and the system %s is for %s", k.Path, k.Arch, sys.Name,
-				sys.Arch)
+		if userKernel != nil && userKernel.Arch != "" && userKernel.Arch != sys.Arch {
+			return nil, fmt.Errorf("the kernel in %s is for %s, and the system %s is for %s",
+				userKernel.Path, userKernel.Arch, sys.Name, sys.Arch)
 		}
 
 		targets = append(targets, sys.Targets()...)

@@ -9,8 +9,8 @@ import (
 // omitX32 leaves out the x32 targets if the user's kernel cannot run x32 programs, which is true of most kernels. It
 // keeps them if the user listed the ABIs with --abi. No other ABI is ever left out in this way, because a run could
 // then pass without testing the compat layer.
-func (s Selection) omitX32(targets []target.Target, user *Overrides) []target.Target {
-	if user.Kernel == nil || !target.IsAll(s.ABI) || !user.kernelLacksX32() {
+func (s Selection) omitX32(targets []target.Target, overrides *Overrides) []target.Target {
+	if overrides.Kernel == nil || !target.IsAll(s.ABI) || !overrides.kernelLacksX32() {
 		return targets
 	}
 
@@ -19,7 +19,7 @@ func (s Selection) omitX32(targets []target.Target, user *Overrides) []target.Ta
 		return targets
 	}
 
-	user.OmitsX32 = len(withoutX32) < len(targets)
+	overrides.OmitsX32 = len(withoutX32) < len(targets)
 	return withoutX32
 }
 

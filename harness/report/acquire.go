@@ -130,6 +130,6 @@ func writtenByAbilab(path string) bool {
 	}
 
 	const signatureBytes = 256
-	start, err := textfile.FirstBytes(path, signatureBytes)
-	return err == nil && signatures[filepath.Ext(path)].Match(start)
+	firstBytes, err := textfile.FirstBytes(path, signatureBytes)
+	return err == nil && signatures[filepath.Ext(path)].Match(firstBytes)
 }

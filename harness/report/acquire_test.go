@@ -84,10 +84,10 @@ func TestTheDefaultFolderLeavesACheckoutClean(t *testing.T) {
 }
 
 func TestOutputPathThroughASymlink(t *testing.T) {
-	g, top := NewWithT(t), t.TempDir()
-	g.Expect(errors.Join(os.MkdirAll(top+"/disk/build", 0o755), os.Symlink("disk/build", top+"/link"))).To(Succeed())
+	g, dir := NewWithT(t), t.TempDir()
+	g.Expect(errors.Join(os.MkdirAll(dir+"/disk/build", 0o755), os.Symlink("disk/build", dir+"/link"))).To(Succeed())
 
-	g.Expect(acquire(t, top+"/link/../out").WriteReport(passingReport)).To(Succeed())
-	g.Expect(top + "/disk/out/results.json").To(BeARegularFile())
-	g.Expect(report.Read(top + "/link/../out")).To(HaveField("Results", HaveLen(1)))
+	g.Expect(acquire(t, dir+"/link/../out").WriteReport(passingReport)).To(Succeed())
+	g.Expect(dir + "/disk/out/results.json").To(BeARegularFile())
+	g.Expect(report.Read(dir + "/link/../out")).To(HaveField("Results", HaveLen(1)))
 }

@@ -75,7 +75,7 @@ func (r *Results) addBootCheckToPlan(results map[resultKey]Result) {
 // keepWorstBootResults keeps only the worst BootCheck result of each target. Every shard boots the kernel, so each can
 // have such a result.
 func keepWorstBootResults(results []Result) (filtered []Result) {
-	badness := func(r Result) int { return slices.Index([]Outcome{Fixed, Pass, Known, Error, Fail}, r.Outcome) }
+	severityOf := func(r Result) int { return slices.Index([]Outcome{Fixed, Pass, Known, Error, Fail}, r.Outcome) }
 	indexOf := map[resultKey]int{}
 
 	for _, result := range results {
@@ -83,7 +83,7 @@ func keepWorstBootResults(results []Result) (filtered []Result) {
 		if !seen || result.Check != BootCheck {
 			indexOf[result.key()] = len(filtered)
 			filtered = append(filtered, result)
-		} else if badness(result) > badness(filtered[i]) {
+		} else if severityOf(result) > severityOf(filtered[i]) {
 			filtered[i] = result
 		}
 	}

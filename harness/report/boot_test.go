@@ -28,9 +28,9 @@ func TestMergeKeepsTheWorstBootResult(t *testing.T) {
 	fullPlan := []report.PlannedTarget{{Target: "one", Checks: []string{"tls/a", "tls/b"}}}
 
 	var folders []string
-	for i, boot := range []string{"kernel/boot on one: known", "kernel/boot on one: fail"} {
+	for i, bootResult := range []string{"kernel/boot on one: known", "kernel/boot on one: fail"} {
 		check := fullPlan[0].Checks[i]
-		shard := resultsOf(check+" on one: pass", boot)
+		shard := resultsOf(check+" on one: pass", bootResult)
 		shard.Plan = report.Plan{
 			Targets: []report.PlannedTarget{{Target: "one", Checks: []string{check}}},
 			Shard:   &report.Shard{Index: i + 1, Count: 2, FullPlan: fullPlan},

@@ -58,20 +58,20 @@ func Compare(before, after *Results) Comparison {
 		return !isItem || ok && (check.Outcome.HasVerdict() && check.Outcome != Fail || len(check.Items) > 0)
 	}
 
-	for _, now := range after.Results {
-		old, ok := unmatched[now.key()]
-		delete(unmatched, now.key())
+	for _, newResult := range after.Results {
+		oldResult, ok := unmatched[newResult.key()]
+		delete(unmatched, newResult.key())
 		if !ok {
-			old.Outcome = notPlanned
+			oldResult.Outcome = notPlanned
 		}
-		if now.Outcome == Fail || now.Outcome == Error || checkRanIn(oldResults, now) {
-			c.add(old, now)
+		if newResult.Outcome == Fail || newResult.Outcome == Error || checkRanIn(oldResults, newResult) {
+			c.add(oldResult, newResult)
 		}
 	}
 
-	for _, old := range before.Results {
-		if _, onlyInBefore := unmatched[old.key()]; onlyInBefore && checkRanIn(newResults, old) {
-			c.add(old, Result{Check: old.Check, Target: old.Target, Outcome: notPlanned})
+	for _, oldResult := range before.Results {
+		if _, onlyInBefore := unmatched[oldResult.key()]; onlyInBefore && checkRanIn(newResults, oldResult) {
+			c.add(oldResult, Result{Check: oldResult.Check, Target: oldResult.Target, Outcome: notPlanned})
 		}
 	}
 
@@ -89,8 +89,8 @@ var decimalOrHex = regexp.MustCompile(`\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b`)
 func withoutNumbers(text string) string { return decimalOrHex.ReplaceAllString(text, "") }
 
 // RestrictedTo returns the results of r for only those checks and targets that also occur in `other`. This lets a full
-// run be the baseline of a partial run. An item (a subtest) that is missing from `other` is kept, so that the
-// comparison reports it, unless the user left that item out of the other run.
+// run be the baseline of a partial run. An item (a subtest) is kept if the user selected it in `other`, even if it is
+// missing there, so that the comparison reports it.
 func (r *Results) RestrictedTo(other *Results) *Results {
 	otherResults, subset := other.byKey(), *r
 	subset.Results = slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
@@ -103,43 +103,44 @@ func (r *Results) RestrictedTo(other *Results) *Results {
 // severity ranks outcomes. A known bug is worse than a pass (0), and better than any other failure.
 var severity = map[Outcome]int{Known: 1, Fail: 2}
 
-func regressed(old, now Result) bool {
-	newKernelProblem := old.Console == "" && now.Console != "" // Console is set only after a warning, crash or hang
-	return now.Outcome == Fail && (old.Outcome != Fail || newKernelProblem) ||
-		old.Outcome.HasVerdict() && severity[now.Outcome] > severity[old.Outcome]
+func regressed(oldResult, newResult Result) bool {
+	// Console is set only after a warning, crash or hang.
+	newKernelProblem := oldResult.Console == "" && newResult.Console != ""
+	return newResult.Outcome == Fail && (oldResult.Outcome != Fail || newKernelProblem) ||
+		oldResult.Outcome.HasVerdict() && severity[newResult.Outcome] > severity[oldResult.Outcome]
 }
 
-func (c *Comparison) add(old, now Result) {
+func (c *Comparison) add(oldResult, newResult Result) {
 	// Skip BootCheck, because Compare compares the boot warnings directly. The outcomes of BootCheck cannot be
 	// compared: each depends on the --baseline of its own run, and a run on a Debian kernel has no BootCheck result.
-	if now.Check == BootCheck && now.Outcome != Error {
+	if newResult.Check == BootCheck && newResult.Outcome != Error {
 		return
 	}
 
-	change := Change{Check: now.Check, Target: now.Target, Old: old.Outcome, New: now.Outcome}
-	bothHaveVerdicts := old.Outcome.HasVerdict() && now.Outcome.HasVerdict()
+	change := Change{Check: newResult.Check, Target: newResult.Target, Old: oldResult.Outcome, New: newResult.Outcome}
+	bothHaveVerdicts := oldResult.Outcome.HasVerdict() && newResult.Outcome.HasVerdict()
 	if bothHaveVerdicts {
 		c.Compared++
-		change.Details = changedFacts(old.Facts, now.Facts)
+		change.Details = changedFacts(oldResult.Facts, newResult.Facts)
 	}
 
 	switch {
-	case regressed(old, now):
+	case regressed(oldResult, newResult):
 		change.Kind = Regression
 		// Show only the message, to keep the text short. The other changed facts are in the results.
-		change.Details = strings.Split(now.Message, "\n")
-	case old.Outcome.HasVerdict() && !now.Outcome.HasVerdict(), now.Outcome == Error:
-		change.Kind, change.Details = NoVerdict, slices.Collect(strings.Lines(strutil.FirstLine(now.Message)))
-	case !old.Outcome.HasVerdict() && now.Outcome.HasVerdict():
+		change.Details = strings.Split(newResult.Message, "\n")
+	case oldResult.Outcome.HasVerdict() && !newResult.Outcome.HasVerdict(), newResult.Outcome == Error:
+		change.Kind, change.Details = NoVerdict, slices.Collect(strings.Lines(strutil.FirstLine(newResult.Message)))
+	case !oldResult.Outcome.HasVerdict() && newResult.Outcome.HasVerdict():
 		change.Kind = NewVerdict
-	case bothHaveVerdicts && severity[now.Outcome] == 0 && severity[old.Outcome] > 0:
+	case bothHaveVerdicts && severity[newResult.Outcome] == 0 && severity[oldResult.Outcome] > 0:
 		change.Kind = Fix
-	case now.Outcome == Fail:
+	case newResult.Outcome == Fail:
 		change.Kind = StillFails
-		if len(change.Details) == 0 && withoutNumbers(old.Message) != withoutNumbers(now.Message) {
-			change.Details = strings.Split("now: "+now.Message, "\n")
+		if len(change.Details) == 0 && withoutNumbers(oldResult.Message) != withoutNumbers(newResult.Message) {
+			change.Details = strings.Split("now: "+newResult.Message, "\n")
 		}
-	case len(change.Details) > 0 || bothHaveVerdicts && old.Outcome == Fail:
+	case len(change.Details) > 0 || bothHaveVerdicts && oldResult.Outcome == Fail:
 		change.Kind = FactChange
 	default:
 		return
@@ -148,8 +149,8 @@ func (c *Comparison) add(old, now Result) {
 	c.Changes = append(c.Changes, change)
 }
 
-func changedFacts(old, now Facts) (lines []string) {
-	show := func(facts Facts, name string) string {
+func changedFacts(oldFacts, newFacts Facts) (lines []string) {
+	formatFact := func(facts Facts, name string) string {
 		if value, ok := facts[name]; ok {
 			return value.String()
 		}
@@ -157,11 +158,11 @@ func changedFacts(old, now Facts) (lines []string) {
 	}
 
 	allFacts := Facts{}
-	maps.Copy(allFacts, old)
-	maps.Copy(allFacts, now)
+	maps.Copy(allFacts, oldFacts)
+	maps.Copy(allFacts, newFacts)
 
 	for _, name := range slices.Sorted(maps.Keys(allFacts)) {
-		if before, after := show(old, name), show(now, name); before != after {
+		if before, after := formatFact(oldFacts, name), formatFact(newFacts, name); before != after {
 			lines = append(lines, fmt.Sprintf("%s: %s -> %s", name, before, after))
 		}
 	}

@@ -26,24 +26,24 @@ func TestEveryChangeOfOutcomeIsClassified(t *testing.T) {
 		{newVerdict, newVerdict, newVerdict, regression, none, noVerdict, none},
 	}
 
-	run := func(outcome string) *report.Results {
+	resultsWith := func(outcome string) *report.Results {
 		if outcome == "" {
 			return resultsOf("tls/unchanged on one: pass")
 		}
 		return resultsOf("tls/unchanged on one: pass", "tls/a on one: "+outcome)
 	}
 
-	for i, old := range outcomes {
-		for j, now := range outcomes {
-			comparison, got := report.Compare(run(old), run(now)), none
+	for i, oldOutcome := range outcomes {
+		for j, newOutcome := range outcomes {
+			comparison, got := report.Compare(resultsWith(oldOutcome), resultsWith(newOutcome)), none
 			for _, change := range comparison.Changes {
 				got += change.Kind
 			}
 
 			status := map[report.ChangeKind]report.Status{regression: 1, noVerdict: 125}[kinds[i][j]]
 			if got != kinds[i][j] || comparison.Status() != status {
-				t.Errorf("%q to %q is %q with status %d, want %q with %d", old, now, got, comparison.Status(),
-					kinds[i][j], status)
+				t.Errorf("%q to %q is %q with status %d, want %q with %d",
+					oldOutcome, newOutcome, got, comparison.Status(), kinds[i][j], status)
 			}
 		}
 	}

@@ -66,13 +66,13 @@ func (c Comparison) changedComponentLines() (lines []string) {
 
 	for _, component := range append(slices.Clip(testedComponents), qemu) {
 		for _, target := range slices.Sorted(maps.Keys(c.after.Inputs)) {
-			oldInputs, ok := c.before.Inputs[target]
+			oldInputs, targetRanBefore := c.before.Inputs[target]
 			before, after := component.valueIn(oldInputs), component.valueIn(c.after.Inputs[target])
 			if strings.HasSuffix(component.name, " compiler") && (before == "" || after == "") {
 				continue // one of the runs did not record this component
 			}
 
-			if ok && before != after {
+			if targetRanBefore && before != after {
 				lines = appendUnique(lines, fmt.Sprintf("%s: %s -> %s", component.name, before, after))
 			}
 		}

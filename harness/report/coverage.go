@@ -61,17 +61,17 @@ func (s CoverageSubject) summary() string {
 		return "not measured: " + oneLine(s.NotMeasured)
 	}
 
-	var lines, linesRan, unknown, filesRan int
+	var lines, linesRan, linesUnknown, filesRan int
 	for _, file := range s.Files {
-		ran := file.linesRan()
-		lines, unknown = lines+file.total(), unknown+len(file.Unknown)
-		linesRan, filesRan = linesRan+ran, filesRan+min(ran, 1)
+		linesRanInFile := file.linesRan()
+		lines, linesUnknown = lines+file.total(), linesUnknown+len(file.Unknown)
+		linesRan, filesRan = linesRan+linesRanInFile, filesRan+min(linesRanInFile, 1)
 	}
 
 	summary := fmt.Sprintf("%d of %d lines ran (%.1f%%), in %d of %d files",
 		linesRan, lines, 100*float64(linesRan)/float64(max(lines, 1)), filesRan, len(s.Files))
-	if unknown > 0 {
-		summary += fmt.Sprintf("; %d unknown", unknown)
+	if linesUnknown > 0 {
+		summary += fmt.Sprintf("; %d unknown", linesUnknown)
 	}
 	return summary
 }

@@ -123,14 +123,14 @@ func (d *coverageData) checkSetIndex(checks []string) int {
 	}
 
 	// The page shows only the count and the first names.
-	shown := checks[:min(len(checks), maxPageCheckNames)]
-	key := strconv.Itoa(len(checks)) + strings.Join(shown, "\n")
+	shownChecks := checks[:min(len(checks), maxPageCheckNames)]
+	key := strconv.Itoa(len(checks)) + strings.Join(shownChecks, "\n")
 	if index, ok := d.indexOfSet[key]; ok {
 		return index
 	}
 
 	set := []int{len(checks)}
-	for _, check := range shown {
+	for _, check := range shownChecks {
 		if _, ok := d.indexOfCheck[check]; !ok {
 			d.indexOfCheck[check], d.Checks = len(d.Checks), append(d.Checks, oneLine(check))
 		}

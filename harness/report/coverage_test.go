@@ -25,7 +25,7 @@ func writeCoverage(t *testing.T, coverage report.Coverage) (lcov, page string) {
 	return read("coverage.info"), read("coverage.html")
 }
 
-// fileRunBy returns a file whose first line the checks ran, and whose second line did not run.
+// fileRunBy returns the coverage of a file with two lines. The checks executed only the first.
 func fileRunBy(path string, checks ...string) report.CoveredFile {
 	return report.CoveredFile{Path: path, Lines: []report.CoveredLine{{Line: 1, Checks: checks}, {Line: 2}}}
 }

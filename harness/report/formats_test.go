@@ -47,8 +47,8 @@ func TestEveryFormatAgreesWithTheStatus(t *testing.T) {
 	baseline := resultsOf("tls/a on one: pass", "tls/b on one: pass")
 
 	for _, c := range []struct {
-		results             *report.Results
-		alone, withBaseline report.Status
+		results                       *report.Results
+		withoutBaseline, withBaseline report.Status
 	}{
 		{baseline, 0, 0},
 		{resultsOf(), 125, 125},
@@ -59,11 +59,11 @@ func TestEveryFormatAgreesWithTheStatus(t *testing.T) {
 		{resultsOf("tls/a on one: pass", "tls/b on one: pass", "errno/a on one: skip"), 125, 125},
 		{resultsOf("tls/a on one: pass", "tls/b on one: pass", "part/mutants on nightly: fail"), 1, 1},
 	} {
-		alone, withBaseline := report.Report{Results: c.results},
+		withoutBaseline, withBaseline := report.Report{Results: c.results},
 			report.Report{Results: c.results, Changes: new(report.Compare(baseline, c.results))}
-		NewWithT(t).Expect([]report.Status{alone.Status(), withBaseline.Status()}).To(
-			HaveExactElements(c.alone, c.withBaseline))
-		expectVerdicts(t, alone)
+		NewWithT(t).Expect([]report.Status{withoutBaseline.Status(), withBaseline.Status()}).To(
+			HaveExactElements(c.withoutBaseline, c.withBaseline))
+		expectVerdicts(t, withoutBaseline)
 		expectVerdicts(t, withBaseline)
 	}
 }
@@ -89,18 +89,18 @@ var (
 func tagsOf(html string) string { return strings.Join(htmlTag.FindAllString(html, -1), "") }
 
 // outsideFences returns the text outside code blocks. A block ends at the first line that could close it.
-func outsideFences(markdown string) (rest string) {
+func outsideFences(markdown string) (prose string) {
 	fence := ""
 	for line := range strings.Lines(markdown) {
 		if opening := markdownFence.FindStringSubmatch(line); fence == "" && opening != nil {
 			fence = opening[1]
 		} else if fence == "" {
-			rest += line
+			prose += line
 		} else if strings.HasPrefix(strings.TrimSpace(line), fence) {
 			fence = ""
 		}
 	}
-	return rest
+	return prose
 }
 
 func FuzzGuestOutputIsEscaped(f *testing.F) {

@@ -196,8 +196,8 @@ func (c Change) summary() string {
 
 // notices returns one notice for each check that failed, each distinct error, and whatever else affects the verdict.
 func (r Report) notices(cells []*pageCell) (notices []notice) {
-	add := func(outcome Outcome, heading, text string, first *pageCell) {
-		notices = append(notices, notice{outcome, heading, oneLine(text), first})
+	add := func(outcome Outcome, heading, text string, firstCell *pageCell) {
+		notices = append(notices, notice{outcome, heading, oneLine(text), firstCell})
 	}
 
 	for _, outcome := range []Outcome{Fail, Error, Fixed} {

@@ -86,22 +86,22 @@ func (r Result) selectsItem(item Result) bool {
 // maxItemsShown is how many of a check's items are described in full in a text report, for each outcome.
 const maxItemsShown = 5
 
-// limitItems returns at most maxItemsShown results for each check and target. It returns the other results in rest,
+// limitItems returns at most maxItemsShown results for each check and target. It returns the other results in omitted,
 // grouped by check and target.
-func limitItems(results []Result) (shown []Result, rest []group[Result]) {
+func limitItems(results []Result) (shownResults []Result, omitted []group[Result]) {
 	counts := map[resultKey]int{}
 	var others []Result
 	for _, result := range results {
 		if counts[result.plannedKey()]++; counts[result.plannedKey()] <= maxItemsShown {
-			shown = append(shown, result)
+			shownResults = append(shownResults, result)
 		} else {
 			others = append(others, result)
 		}
 	}
-	return shown, groupBy(others, func(r Result) string { return r.Parent + " on " + r.Target })
+	return shownResults, groupBy(others, func(r Result) string { return r.Parent + " on " + r.Target })
 }
 
-// omittedItemsEntry returns an entry that only names the items of one check on one target.
+// omittedItemsEntry returns an entry of the text report that only names the items of one check on one target.
 func omittedItemsEntry(omitted group[Result]) entry {
 	var names []string
 	for _, item := range omitted.members {
@@ -115,7 +115,7 @@ func omittedItemsEntry(omitted group[Result]) entry {
 	}
 }
 
-// unprovenSummary returns one entry for many unproven results.
+// unprovenSummary returns one entry of the text report for many unproven results.
 func unprovenSummary(results []Result) entry {
 	return entry{
 		fmt.Sprintf("UNPROVEN %s of %s", Plural(len(results), "result"), describeScope(withParentIDs(results))),

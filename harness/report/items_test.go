@@ -65,8 +65,8 @@ func TestItemsSurviveAMergeAndAMissingOneIsAnError(t *testing.T) {
 
 func TestItemThatNoLongerHasAVerdictChangesTheStatus(t *testing.T) {
 	for _, c := range []struct {
-		old, now []string
-		want     report.Status
+		oldItems, newItems []string
+		want               report.Status
 	}{
 		{[]string{"B: pass"}, []string{"B: unproven"}, report.CouldNotTest},
 		{[]string{"B: pass"}, nil, report.CouldNotTest},
@@ -75,7 +75,8 @@ func TestItemThatNoLongerHasAVerdictChangesTheStatus(t *testing.T) {
 		{[]string{"B: unproven"}, []string{"B: unproven"}, report.Passed},
 		{[]string{"B: unproven"}, []string{"B: pass"}, report.Passed},
 	} {
-		g, before, after := NewWithT(t), withItems(append(c.old, "A: pass")...), withItems(append(c.now, "A: pass")...)
+		g := NewWithT(t)
+		before, after := withItems(append(c.oldItems, "A: pass")...), withItems(append(c.newItems, "A: pass")...)
 		g.Expect(report.Compare(before.RestrictedTo(after), after).Status()).To(Equal(c.want), "--baseline: %v", c)
 
 		after.Patch = &report.Patch{Before: before, Files: []report.ChangedFile{{Path: "README"}}}

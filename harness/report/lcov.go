@@ -16,18 +16,18 @@ import (
 // lcov renders an lcov tracefile. A line's hit count is the number of checks that executed it.
 func (c Coverage) lcov() []byte {
 	// If one source folder was built several times, such as for two architectures, each file still has only one record.
-	linesOf, lines := map[string][]CoveredLine{}, 0
+	linesOf, lineCount := map[string][]CoveredLine{}, 0
 	for _, build := range c {
 		folder := build.lcovFolder()
 		for _, file := range build.Files {
 			name := strings.ReplaceAll(Printable(path.Join(folder, path.Clean("/"+file.Path))), "\n", " ")
 			linesOf[name] = mergeCoveredLines(linesOf[name], file.Lines)
-			lines += len(file.Lines)
+			lineCount += len(file.Lines)
 		}
 	}
 
 	const typicalLineBytes = len("DA:1234,0\n") + 1
-	text := append(make([]byte, 0, lines*typicalLineBytes), lcovSignature...)
+	text := append(make([]byte, 0, lineCount*typicalLineBytes), lcovSignature...)
 	for _, name := range slices.Sorted(maps.Keys(linesOf)) {
 		file := CoveredFile{Path: name, Lines: linesOf[name]}
 		if len(file.Lines) == 0 {

@@ -61,7 +61,7 @@ func Merge(runs ...*Results) (*Results, error) {
 
 // concatenate joins complete runs that have no pair of check and target in common.
 func concatenate(runs []*Results) (*Results, error) {
-	all := &Results{
+	merged := &Results{
 		Format: Format, Inputs: map[string]Inputs{}, Checks: map[string]Check{},
 		Rerun: map[string]string{}, logs: map[resultKey]string{},
 	}
@@ -85,28 +85,29 @@ func concatenate(runs []*Results) (*Results, error) {
 			origins[result.key()] = run.Origin
 		}
 
-		if err := all.addInputs(run); err != nil {
+		if err := merged.addInputs(run); err != nil {
 			return nil, err
 		}
 
 		results = append(results, run.Results...)
-		all.Abilab, all.Plan.Named = joinLists(all.Abilab, run.Abilab), appendUnique(all.Plan.Named, run.Plan.Named...)
-		maps.Copy(all.Checks, run.Checks)
-		maps.Copy(all.Rerun, run.Rerun)
-		maps.Copy(all.logs, run.logs)
+		merged.Abilab = joinLists(merged.Abilab, run.Abilab)
+		merged.Plan.Named = appendUnique(merged.Plan.Named, run.Plan.Named...)
+		maps.Copy(merged.Checks, run.Checks)
+		maps.Copy(merged.Rerun, run.Rerun)
+		maps.Copy(merged.logs, run.logs)
 	}
 
 	var err error
-	if all.Patch, err = mergePatches(runs); err != nil {
+	if merged.Patch, err = mergePatches(runs); err != nil {
 		return nil, err
 	}
 
 	for _, targetGroup := range groupBy(keepWorstBootResults(results), byTarget) {
 		checks := distinctKeys(targetGroup.members, Result.plannedCheck)
-		all.Plan.Targets = append(all.Plan.Targets, PlannedTarget{targetGroup.key, checks})
-		all.Results = append(all.Results, targetGroup.members...)
+		merged.Plan.Targets = append(merged.Plan.Targets, PlannedTarget{targetGroup.key, checks})
+		merged.Results = append(merged.Results, targetGroup.members...)
 	}
-	return all, nil
+	return merged, nil
 }
 
 func (r *Results) addInputs(run *Results) error {
@@ -128,11 +129,11 @@ func (r *Results) addInputs(run *Results) error {
 	return nil
 }
 
-// appendUnique appends the items that are not empty and not yet in the list.
-func appendUnique(list []string, items ...string) []string {
-	for _, item := range items {
-		if item != "" && !slices.Contains(list, item) {
-			list = append(slices.Clip(list), item)
+// appendUnique appends the values that are not empty and not yet in the list.
+func appendUnique(list []string, values ...string) []string {
+	for _, value := range values {
+		if value != "" && !slices.Contains(list, value) {
+			list = append(slices.Clip(list), value)
 		}
 	}
 	return list

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Patch is the part of the results that describes the patch under test: its diff, the results at its base, and which of
+// Patch is the part of the results that describes the patch under test: its diff, the results without it, and which of
 // its changed lines the checks executed.
 type Patch struct {
 	// Base is the commit that the tree was compared with, and Revision is the user's name for it.

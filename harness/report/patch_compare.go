@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// compareWithBase compares the results with the patch and the results at the base. It differs from Compare in two ways.
-// A failure is a regression only if the check had a verdict (passed or failed) at the base. A check that already
-// failed at the base is a regression if it now fails in a new way.
+// compareWithBase compares the results of the patched tree with those of the --base commit. It differs from Compare in
+// two ways. A failure is a regression only if the check had a verdict (passed or failed) at the base. A check that
+// already failed at the base is a regression if it now fails in a new way.
 func (r *Results) compareWithBase() Comparison {
 	c := Compare(r.Patch.before(), r)
 	before, after := c.before.byKey(), r.byKey()
@@ -27,16 +27,18 @@ func (r *Results) compareWithBase() Comparison {
 		}
 	}
 
-	for _, now := range r.Results {
-		old := before[now.key()]
-		if now.Check == BootCheck || severity[now.Outcome] == 0 || old.Outcome != now.Outcome || regressed(old, now) {
+	for _, patched := range r.Results {
+		base := before[patched.key()]
+		if patched.Check == BootCheck || severity[patched.Outcome] == 0 ||
+			base.Outcome != patched.Outcome || regressed(base, patched) {
 			continue
 		}
 
-		if failures := failuresSince(old, now); len(failures) > 0 {
+		if failures := failuresSince(base, patched); len(failures) > 0 {
 			details := append([]string{"it failed at the base too, but this is new:"}, failures...)
-			c.Changes = slices.DeleteFunc(c.Changes, func(change Change) bool { return change.key() == now.key() })
-			c.Changes = append(c.Changes, Change{Regression, now.Check, now.Target, old.Outcome, now.Outcome, details})
+			c.Changes = slices.DeleteFunc(c.Changes, func(change Change) bool { return change.key() == patched.key() })
+			c.Changes = append(c.Changes,
+				Change{Regression, patched.Check, patched.Target, base.Outcome, patched.Outcome, details})
 		}
 	}
 	return c
@@ -56,42 +58,42 @@ func (r *Results) ranCheckOf(change Change) bool {
 		change.Old == notPlanned && slices.ContainsFunc(r.Results, isSubtestWithVerdict)
 }
 
-// failuresSince returns the failures in `now` that `old` lacks, for a check that failed in both runs. Items (subtests)
-// are compared by their facts, not by their messages. An item's message can list the ioctl calls that abilab tried
-// while it searched for test arguments, and a harmless patch may change those calls.
-func failuresSince(old, now Result) []string {
-	if now.Parent != "" {
-		return changedFacts(old.Facts, now.Facts)
+// failuresSince returns the failures that only the patched run has, for a check that failed in both runs. Items
+// (subtests) are compared by their facts, not by their messages. An item's message can list the ioctl calls that abilab
+// tried while it searched for test arguments, and a harmless patch may change those calls.
+func failuresSince(base, patched Result) []string {
+	if patched.Parent != "" {
+		return changedFacts(base.Facts, patched.Facts)
 	}
-	return newFailures(old.Message, now.Message)
+	return newFailures(base.Message, patched.Message)
 }
 
 // withoutBaseVerdict reclassifies a failure as NoVerdict, for a check that has no verdict at the base.
-func withoutBaseVerdict(change Change, old, now Result) Change {
+func withoutBaseVerdict(change Change, base, patched Result) Change {
 	reason := "the base has no verdict, so the patch may not be the cause"
-	if old.Message != "" {
+	if base.Message != "" {
 		const maxMessageBytes = 200
-		reason += ": " + truncate(oneLine(old.Message), maxMessageBytes)
+		reason += ": " + truncate(oneLine(base.Message), maxMessageBytes)
 	}
 
 	if change.Check == BootCheck {
 		change.Old = notPlanned
 	} else {
-		change.Details = strings.Split(now.Message, "\n")
+		change.Details = strings.Split(patched.Message, "\n")
 	}
 
 	change.Kind, change.Details = NoVerdict, append([]string{reason}, change.Details...)
 	return change
 }
 
-// newFailures compares two failure messages. It returns the lines of `now` that `old` lacks, or contains fewer times.
-func newFailures(old, now string) (lines []string) {
+// newFailures returns the lines of patchedMessage that baseMessage lacks, or contains fewer times.
+func newFailures(baseMessage, patchedMessage string) (lines []string) {
 	counts := map[string]int{}
-	for _, line := range failureLines(old) {
+	for _, line := range failureLines(baseMessage) {
 		counts[withoutVaryingNumbers(line)]++
 	}
 
-	for _, line := range failureLines(now) {
+	for _, line := range failureLines(patchedMessage) {
 		if counts[withoutVaryingNumbers(line)]--; counts[withoutVaryingNumbers(line)] < 0 {
 			lines = append(lines, line)
 		}

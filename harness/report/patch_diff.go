@@ -47,9 +47,9 @@ func (v patchVerdict) diffs() (diffs []fileDiff) {
 
 func (f ChangedFile) diff(lines []ChangedLine) fileDiff {
 	d := fileDiff{Name: oneLine(f.name()), Summary: f.summary(lines), lines: lines}
-	withoutRow := map[int]*ChangedLine{}
+	linesWithoutRow := map[int]*ChangedLine{}
 	for i, line := range lines {
-		withoutRow[line.Line] = &lines[i]
+		linesWithoutRow[line.Line] = &lines[i]
 	}
 
 	for _, hunk := range f.Hunks {
@@ -60,8 +60,8 @@ func (f ChangedFile) diff(lines []ChangedLine) fileDiff {
 			text = cmp.Or(text, " ")
 			row := diffRow{Sign: text[:1], Text: strings.ReplaceAll(sourceText(text[1:]+"\n"), "\n", "")}
 			if row.Sign != "-" {
-				row.Number, row.Line = number, withoutRow[number]
-				delete(withoutRow, number)
+				row.Number, row.Line = number, linesWithoutRow[number]
+				delete(linesWithoutRow, number)
 				number++
 			}
 			d.Rows = append(d.Rows, row)
@@ -72,8 +72,8 @@ func (f ChangedFile) diff(lines []ChangedLine) fileDiff {
 	// shown.
 	var outsideHunks []diffRow
 	for _, line := range lines {
-		if withoutRow[line.Line] != nil {
-			outsideHunks = append(outsideHunks, diffRow{Sign: " ", Number: line.Line, Line: withoutRow[line.Line]})
+		if linesWithoutRow[line.Line] != nil {
+			outsideHunks = append(outsideHunks, diffRow{Sign: " ", Number: line.Line, Line: linesWithoutRow[line.Line]})
 		}
 	}
 

@@ -49,9 +49,9 @@ func (v patchVerdict) page(cells []*pageCell) *patchPage {
 
 	sets, rowsLeft := p.addCheckSets(v.lines, cells), maxPageDiffRows
 	for _, diff := range v.diffs() {
-		shown := diff.Rows[:min(len(diff.Rows), rowsLeft)]
-		rowsLeft, p.OmittedRows = rowsLeft-len(shown), p.OmittedRows+len(diff.Rows)-len(shown)
-		p.Files = append(p.Files, pageDiff{diff.Name, diff.Summary, pageRows(shown, sets)})
+		shownRows := diff.Rows[:min(len(diff.Rows), rowsLeft)]
+		rowsLeft, p.OmittedRows = rowsLeft-len(shownRows), p.OmittedRows+len(diff.Rows)-len(shownRows)
+		p.Files = append(p.Files, pageDiff{diff.Name, diff.Summary, pageRows(shownRows, sets)})
 	}
 	return p
 }

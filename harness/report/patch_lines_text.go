@@ -54,8 +54,8 @@ func linesEntry(lines []ChangedLine) string {
 // statesText lists the states of lines with their reasons, the most common first. It omits a line that ran and has no
 // Reason, because the heading of the section already says that the line ran.
 func statesText(lines []ChangedLine) string {
-	explained := linesWhere(lines, func(l ChangedLine) bool { return !hasRun(l) || l.Reason != "" })
-	groups := groupBy(explained, func(l ChangedLine) string {
+	linesToExplain := linesWhere(lines, func(l ChangedLine) bool { return !hasRun(l) || l.Reason != "" })
+	groups := groupBy(linesToExplain, func(l ChangedLine) string {
 		return strings.Join(appendUnique(nil, byState(l), l.reason()), ": ")
 	})
 	slices.SortStableFunc(groups, func(a, b group[ChangedLine]) int { return len(b.members) - len(a.members) })

@@ -20,8 +20,8 @@ func MergeLines(lists ...[]ChangedLine) []ChangedLine {
 	}
 
 	merged := make([]ChangedLine, 0, len(perTarget))
-	for _, at := range slices.SortedFunc(maps.Keys(perTarget), position.compare) {
-		merged = append(merged, mergeLine(perTarget[at]))
+	for _, linePosition := range slices.SortedFunc(maps.Keys(perTarget), position.compare) {
+		merged = append(merged, mergeLine(perTarget[linePosition]))
 	}
 	return merged
 }

@@ -27,11 +27,11 @@ func linesOf(rows ...string) (lines []report.ChangedLine) {
 	return lines
 }
 
-// withPatch returns the results of a run with --base. tls/a passes both at the base and with the patch. tls/b
-// has the outcome `old` at the base, and `now` with the patch. `lines` are the states of the changed lines.
-func withPatch(old, now string, lines ...string) *report.Results {
-	results := resultsOf("tls/a on one: pass", "tls/b on one: "+now)
-	before := resultsOf("tls/a on one: pass", "tls/b on one: "+old)
+// withPatch returns the results of a run with --base. tls/a passes both at the base and with the patch. The
+// first two arguments are the outcomes of tls/b. `lines` are the states of the changed lines.
+func withPatch(baseOutcome, patchedOutcome string, lines ...string) *report.Results {
+	results := resultsOf("tls/a on one: pass", "tls/b on one: "+patchedOutcome)
+	before := resultsOf("tls/a on one: pass", "tls/b on one: "+baseOutcome)
 	results.Inputs, before.Inputs = map[string]report.Inputs{"one": {}}, map[string]report.Inputs{"one": {}}
 
 	hunk := report.Hunk{OldStart: 9, NewStart: 9, Lines: []string{" context", "-old"}}
@@ -133,8 +133,8 @@ func TestAFailureAlsoAtTheBaseIsARegressionOnlyIfItsMessageIsNew(t *testing.T) {
 	const wrongA, wrongB = "a: saw 1, expected 0", "b: saw 1, expected 0"
 
 	for _, c := range []struct {
-		old, now string
-		want     report.Status
+		baseMessage, patchedMessage string
+		want                        report.Status
 	}{
 		{wrongA, wrongA, 0},
 		{wrongA + "\n" + wrongB, wrongB, 0},
@@ -150,8 +150,9 @@ func TestAFailureAlsoAtTheBaseIsARegressionOnlyIfItsMessageIsNew(t *testing.T) {
 	} {
 		for _, outcome := range []string{"fail", "known"} {
 			results := withPatch(outcome, outcome, "ran")
-			results.Patch.Before.Results[1].Message, results.Results[1].Message = c.old, c.now
-			NewWithT(t).Expect(results.Status()).To(Equal(c.want), "%s: %q to %q", outcome, c.old, c.now)
+			results.Patch.Before.Results[1].Message, results.Results[1].Message = c.baseMessage, c.patchedMessage
+			NewWithT(t).Expect(results.Status()).To(Equal(c.want),
+				"%s: %q to %q", outcome, c.baseMessage, c.patchedMessage)
 			expectVerdicts(t, report.Report{Results: results})
 		}
 	}

@@ -104,14 +104,14 @@ func (v patchVerdict) changesText(kind ChangeKind) string {
 	}
 
 	var entries []string
-	for _, alike := range groupBy(changes, func(c Change) string {
+	for _, sameChanges := range groupBy(changes, func(c Change) string {
 		return c.outcomes() + "\n" + strings.Join(c.Details, "\n")
 	}) {
-		checks := distinctKeys(alike.members, func(c Change) string { return c.Check })
-		targets := distinctKeys(alike.members, func(c Change) string { return c.Target })
+		checks := distinctKeys(sameChanges.members, func(c Change) string { return c.Check })
+		targets := distinctKeys(sameChanges.members, func(c Change) string { return c.Target })
 
-		entry := wrap("  ", abbreviateList(checks, maxMailNames)+": "+alike.members[0].outcomes()) +
-			detailText("    ", alike.members[0].Details, maxMailDetailLines)
+		entry := wrap("  ", abbreviateList(checks, maxMailNames)+": "+sameChanges.members[0].outcomes()) +
+			detailText("    ", sameChanges.members[0].Details, maxMailDetailLines)
 		if len(v.results.Inputs) != 1 {
 			entry += wrap("    ", "on "+abbreviateList(targets, maxMailNames))
 		}

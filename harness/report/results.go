@@ -25,8 +25,8 @@ const (
 	Fixed Outcome = "fixed" // a listed deviation did not occur
 	Skip  Outcome = "skip"  // the kernel or libc was built without what the check needs
 	Error Outcome = "error" // the harness could not run or evaluate the check
-	// Unproven is for an item (a subtest, see items.go), or a check with items, that ran but showed neither correct nor
-	// wrong behaviour.
+	// Unproven is for an item (a subtest, such as one ioctl), or a check with items, that ran but showed neither
+	// correct nor wrong behaviour.
 	Unproven Outcome = "unproven"
 )
 

@@ -144,8 +144,8 @@ func checkSameComponents(merged *Results) error {
 }
 
 // splitTarget splits a target's id. It accepts any string. For a --system target, release is the system's name.
-func splitTarget(id string) (release, arch, rest string) {
-	release, rest, _ = strings.Cut(id, "/")
-	arch, rest, _ = strings.Cut(rest, "/")
-	return release, arch, rest
+func splitTarget(id string) (release, arch, abiAndLibc string) {
+	release, abiAndLibc, _ = strings.Cut(id, "/")
+	arch, abiAndLibc, _ = strings.Cut(abiAndLibc, "/")
+	return release, arch, abiAndLibc
 }

@@ -35,7 +35,7 @@ func (s Status) Worst(other Status) Status {
 	return other
 }
 
-// Status returns the exit status of the run. If they have a patch, it is the verdict on the patch.
+// Status returns the exit status of the run. For a run with --base, it is the verdict on the patch.
 func (r *Results) Status() Status {
 	if r.Patch != nil {
 		return r.verdictOnPatch().status()

@@ -56,6 +56,7 @@ func (r *Results) bootWarnings() (lines []string) {
 	return lines
 }
 
+// entry is a paragraph of the text report, about one result or several similar ones.
 type entry struct{ heading, body string }
 
 // entries describes the results that have the given outcome. There is a separate entry for each failure. For any other

@@ -58,14 +58,14 @@ func (j *job) testPatch(ctx context.Context, display progress.Display) (err erro
 		}
 	}()
 
-	baseJob, release, err := j.jobAtBase()
+	baseJob, unlockOut, err := j.jobAtBase()
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlockOut()
 
-	// This provisioner only builds. It stays open while the checks run, because it holds the locks on abilab's copy of
-	// the source tree and on the builds of that copy.
+	// This provisioner is used only to build the two trees. It stays open while the checks run, because it holds the
+	// locks on abilab's copy of the source tree and on the builds of that copy.
 	provisioner, err := provision.Open(ctx, j.options, display)
 	if err != nil {
 		return err
@@ -98,8 +98,8 @@ func (j *job) testPatch(ctx context.Context, display progress.Display) (err erro
 	return j.testBaseAndPatch(ctx, baseJob, builder, display)
 }
 
-// addTriggeredChecks plans the base run and the patched run again, to add the slow checks that test a changed file (see
-// harness.Trigger). It also requests the kernel options that those checks need.
+// addTriggeredChecks plans the base run and the patched run again, to add the slow checks that run only if a patch
+// changes the code that they test. It also requests the kernel options that those checks need.
 func (j *job) addTriggeredChecks(baseJob *job, builder *provision.PatchBuilder) error {
 	var kernelChanges []patch.Change
 	if j.options.Overrides.KernelSource() != "" {
@@ -112,8 +112,8 @@ func (j *job) addTriggeredChecks(baseJob *job, builder *provision.PatchBuilder) 
 	}
 
 	for _, eachJob := range []*job{j, baseJob} {
-		empty := plan.EmptyResults()
-		eachJob.plan, eachJob.results.Plan, eachJob.results.Checks = plan, empty.Plan, empty.Checks
+		emptyResults := plan.EmptyResults()
+		eachJob.plan, eachJob.results.Plan, eachJob.results.Checks = plan, emptyResults.Plan, emptyResults.Checks
 	}
 
 	baseJob.catalog, baseJob.patchChangesHeaders = j.catalog, changesHeader(builder.Tree.Changes)
@@ -123,14 +123,14 @@ func (j *job) addTriggeredChecks(baseJob *job, builder *provision.PatchBuilder) 
 
 // jobAtBase returns the job that tests the base revision. It has the same plan and settings as j, and its own output
 // folder.
-func (j *job) jobAtBase() (baseJob *job, release func(), err error) {
+func (j *job) jobAtBase() (baseJob *job, unlockOut func(), err error) {
 	baseJob = &job{
 		setup: j.setup, plan: j.plan, settings: j.settings,
 		results: j.plan.EmptyResults(), failures: map[string]error{},
 	}
 	baseJob.setup.Base, baseJob.setup.Coverage = "", false
-	baseJob.out, release, err = report.AcquireFolder(filepath.Join(string(j.out), baseFolder), baseJob.results.Plan)
-	return baseJob, release, err
+	baseJob.out, unlockOut, err = report.AcquireFolder(filepath.Join(string(j.out), baseFolder), baseJob.results.Plan)
+	return baseJob, unlockOut, err
 }
 
 // testBaseAndPatch builds and tests the base and the patched tree. The checks at the base run while the patched tree is
@@ -200,12 +200,12 @@ func (j *job) failIfPatchBreaksBuild(
 		return
 	}
 
-	isOfTarget := func(r report.Result) bool { return r.Target == t.String() }
-	j.results.Results = slices.DeleteFunc(j.results.Results, isOfTarget)
+	isOnTarget := func(r report.Result) bool { return r.Target == t.String() }
+	j.results.Results = slices.DeleteFunc(j.results.Results, isOnTarget)
 	for _, check := range planned.Checks {
 		j.results.Results = append(j.results.Results, report.Result{
 			Check: check.ID, Target: t.String(), Outcome: report.Fail, Facts: report.Facts{}, Message: cause.Error(),
-			Rerun: j.command("run", check.ID, t),
+			Rerun: j.rerunCommand("run", check.ID, t),
 		})
 	}
 }
@@ -214,7 +214,7 @@ func (j *job) failIfPatchBreaksBuild(
 func (j *job) recordChangedLines(
 	builder *provision.PatchBuilder, baseBuilds map[target.Target]provision.Built, targets []target.Target,
 ) {
-	var perTarget [][]report.ChangedLine
+	var linesPerTarget [][]report.ChangedLine
 	var problems []string
 	for _, t := range targets {
 		built := j.options.Built[t]
@@ -228,29 +228,29 @@ func (j *job) recordChangedLines(
 		}
 
 		lines, err := j.changedLinesOn(t, builder.Tree)
-		if perTarget = append(perTarget, lines); err != nil {
+		if linesPerTarget = append(linesPerTarget, lines); err != nil {
 			problems = append(problems, fmt.Sprintf("%s: %v", t, err))
 		}
 	}
 
-	if len(perTarget) == 0 {
+	if len(linesPerTarget) == 0 {
 		problems = append(problems, "no check ran with the patch")
 	}
-	j.results.Patch.Lines, j.results.Patch.Errors = report.MergeLines(perTarget...), strutil.SortedSet(problems)
+	j.results.Patch.Lines, j.results.Patch.Errors = report.MergeLines(linesPerTarget...), strutil.SortedSet(problems)
 }
 
 func (j *job) changedLinesOn(t target.Target, tree *patch.Tree) ([]report.ChangedLine, error) {
 	built := j.options.Built[t]
-	b := patch.Build{Target: t, Source: tree.CopyDir(), Inputs: built.Inputs}
+	patchedBuild := patch.Build{Target: t, Source: tree.CopyDir(), Inputs: built.Inputs}
 	kernelCoverage, libcCoverage := j.measurement.Files(t)
-	if b.Coverage = libcCoverage; built.Kernel != nil {
-		b.Config, b.Coverage = built.Kernel.Config, kernelCoverage
+	if patchedBuild.Coverage = libcCoverage; built.Kernel != nil {
+		patchedBuild.Config, patchedBuild.Coverage = built.Kernel.Config, kernelCoverage
 	}
 
-	if b.Coverage == nil {
+	if patchedBuild.Coverage == nil {
 		return nil, errors.New("no coverage was recorded")
 	}
-	return patch.LineStates(tree.Changes, b)
+	return patch.LineStates(tree.Changes, patchedBuild)
 }
 
 // prefixedDisplay adds a prefix to each line, so that the user can tell apart two runs that share a display.

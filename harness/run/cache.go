@@ -34,7 +34,7 @@ func CacheInfo() (string, error) {
 }
 
 // UpdateCache refreshes Debian's indexes, and calls printLine with a line for each release. If releases are given, it
-// leaves the indexes that they do not use as they are.
+// refreshes only the indexes that they use.
 func UpdateCache(
 	ctx context.Context, options provision.Options, printLine func(string), releases ...target.Release,
 ) (err error) {
@@ -44,9 +44,9 @@ func UpdateCache(
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
 
-	isWanted := func(cached target.Release) bool {
-		usesIt := func(release target.Release) bool { return cached == release || cached == release.Base() }
-		return len(releases) == 0 || slices.ContainsFunc(releases, usesIt)
+	isWanted := func(cachedRelease target.Release) bool {
+		usesCachedRelease := func(r target.Release) bool { return cachedRelease == r || cachedRelease == r.Base() }
+		return len(releases) == 0 || slices.ContainsFunc(releases, usesCachedRelease)
 	}
 
 	// Every run takes QEMU from trixie.

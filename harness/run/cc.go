@@ -18,8 +18,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// CC implements abilab cc. It replaces this process with the compiler of the setup's target, so that the compiler has
-// the caller's streams, signals and exit status. It returns only if it does not run the compiler.
+// CC implements abilab cc. It replaces this process with the compiler of the selected target, which therefore inherits
+// stdio, receives signals directly and sets the exit status. It returns only if it does not run the compiler.
 func CC(ctx context.Context, setup Setup, args []string, out io.Writer) error {
 	targets, options, err := setup.Resolve()
 	if err != nil {

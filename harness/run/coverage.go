@@ -27,11 +27,11 @@ func (s Setup) coverageToRecord(overrides lab.Overrides) provision.CoverageScope
 	}
 }
 
-// runWorkerWithCoverage calls runWorker, and adds what the worker's guests executed to the run's coverage. It reads the
-// debug info while the worker runs.
-func (s *scheduler) runWorkerWithCoverage(ctx context.Context, work assignment, handle func(event)) (err error) {
+// runWorkerWithCoverage runs checks in a child process (a worker), and adds what its guests executed to the run's
+// coverage. It reads the debug info while the worker runs.
+func (s *scheduler) runWorkerWithCoverage(ctx context.Context, work assignment, handleEvent func(event)) (err error) {
 	if !s.options.Coverage.Any() {
-		return runWorker(ctx, work, handle)
+		return runWorker(ctx, work, handleEvent)
 	}
 	if work.Trace, err = s.provisioner.TraceFile(); err != nil {
 		return err
@@ -40,16 +40,16 @@ func (s *scheduler) runWorkerWithCoverage(ctx context.Context, work assignment, 
 
 	workerCtx, stopWorker := context.WithCancel(ctx)
 	defer stopWorker()
-	prepared := make(chan error, 1)
+	prepareErr := make(chan error, 1)
 	go func() {
 		err := s.measurement.Prepare(ctx, work.Target)
-		if prepared <- err; err != nil {
+		if prepareErr <- err; err != nil {
 			stopWorker()
 		}
 	}()
 
-	workerErr := runWorker(workerCtx, work, handle)
-	if err = <-prepared; err == nil && workerErr == nil {
+	workerErr := runWorker(workerCtx, work, handleEvent)
+	if err = <-prepareErr; err == nil && workerErr == nil {
 		err = s.addTrace(work.Target, work.Trace)
 	}
 

@@ -12,7 +12,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// readDeviations reads a --known file.
+// readDeviations reads a --known file, which lists known bugs (deviations).
 func (c Catalog) readDeviations(file string, libcs []target.Libc) (known.List, error) {
 	// Accept any name in the suites of external tests (--tests, kselftests and glibc's tests), because this run may not
 	// have searched for those tests.
@@ -39,8 +39,8 @@ func unknownItemWarnings(deviations known.List, results []report.Result) (lines 
 			return r.Parent != "" && strings.HasPrefix(d.Check+"/", strings.ToLower(r.Check)+"/")
 		}
 		wouldHaveRunItem := func(r report.Result) bool {
-			item, isBelow := strings.CutPrefix(d.Check, r.Check+"/")
-			return isBelow && len(r.Items) > 0 && r.Outcome.HasVerdict() && report.SelectsItem(r.OnlyItems, item)
+			item, isItemOfCheck := strings.CutPrefix(d.Check, r.Check+"/")
+			return isItemOfCheck && len(r.Items) > 0 && r.Outcome.HasVerdict() && report.SelectsItem(r.OnlyItems, item)
 		}
 
 		if slices.ContainsFunc(results, wouldHaveRunItem) && !slices.ContainsFunc(results, hasResult) {

@@ -38,48 +38,49 @@ type Exec struct {
 	AddDevice     guestexec.MachineEditor
 }
 
-func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Options, err error) {
-	c.User, c.Timeout, c.FindLibraries, c.AddDevice = e.User, e.Timeout, e.FindLibraries, e.AddDevice
+func (e Exec) resolve(args []string) (command guestexec.Command, options provision.Options, err error) {
+	command.User, command.Timeout = e.User, e.Timeout
+	command.FindLibraries, command.AddDevice = e.FindLibraries, e.AddDevice
 	if e.Timeout < 0 || e.Timeout > MaxTimeout {
-		return c, options, errors.New("--timeout must be from 0 to 24h")
+		return command, options, errors.New("--timeout must be from 0 to 24h")
 	}
-	if c.Program, err = guestexec.ParseProgram(args, e.CFlags...); err != nil {
-		return c, options, err
+	if command.Program, err = guestexec.ParseProgram(args, e.CFlags...); err != nil {
+		return command, options, err
 	}
 
 	e.oneGuest = true
 	targets, options, err := e.Resolve()
 	if err != nil {
-		return c, options, err
+		return command, options, err
 	}
-	if c.Target, err = c.Program.ChooseTarget(targets, e.Selection.Selection); err != nil {
-		return c, options, err
+	if command.Target, err = command.Program.ChooseTarget(targets, e.Selection.Selection); err != nil {
+		return command, options, err
 	}
 
-	if c.Shares, err = guestexec.ParseShares(e.Shares); err != nil {
-		return c, options, err
+	if command.Shares, err = guestexec.ParseShares(e.Shares); err != nil {
+		return command, options, err
 	}
 
 	for _, envArg := range e.Env {
 		entry, err := guestexec.ParseEnv(envArg)
 		if err != nil {
-			return c, options, err
+			return command, options, err
 		}
-		c.Env = append(c.Env, entry)
+		command.Env = append(command.Env, entry)
 	}
 
-	c.CrashesOfChildren = e.BacktraceChildren
-	err = e.listenForGDB(&c, &options)
-	return c, options, err
+	command.CrashesOfChildren = e.BacktraceChildren
+	err = e.listenForGDB(&command, &options)
+	return command, options, err
 }
 
-func (e Exec) listenForGDB(c *guestexec.Command, options *provision.Options) (err error) {
-	flag, port, listener := "--gdb", e.GDB, &c.KernelDebugger
+func (e Exec) listenForGDB(command *guestexec.Command, options *provision.Options) (err error) {
+	flag, port, listener := "--gdb", e.GDB, &command.KernelDebugger
 	switch {
 	case e.GDB != "" && e.GDBProgram != "":
 		return errors.New("--gdb debugs the kernel and --gdb-program the program: give only one")
 	case e.GDBProgram != "":
-		flag, port, listener = "--gdb-program", e.GDBProgram, &c.ProgramDebugger
+		flag, port, listener = "--gdb-program", e.GDBProgram, &command.ProgramDebugger
 	case e.GDB == "":
 		return nil
 	}
@@ -93,21 +94,21 @@ func (e Exec) listenForGDB(c *guestexec.Command, options *provision.Options) (er
 
 // Program runs one program, and returns the exit status as an error.
 func (e Exec) Program(ctx context.Context, args []string) error {
-	c, options, err := e.resolve(args)
+	command, options, err := e.resolve(args)
 	if err != nil {
 		return err
 	}
 
 	// Do not print progress if standard error is redirected, because the file or pipe is for the program's output.
 	var display progress.Display = progress.Lines(func(string) {})
-	if c.KernelDebugger != nil || c.ProgramDebugger != nil || progress.IsTerminal(os.Stderr) {
+	if command.KernelDebugger != nil || command.ProgramDebugger != nil || progress.IsTerminal(os.Stderr) {
 		display = progress.On(os.Stderr)
 	}
 
 	return e.printCause(
 		ctx,
 		provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
-			return e.runWithCoverage(ctx, c, p, display)
+			return e.runWithCoverage(ctx, command, p, display)
 		}),
 	)
 }
@@ -120,14 +121,14 @@ func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error 
 		shell, e.Guest.Packages = "bash", append(slices.Clip(e.Guest.Packages), "bash")
 	}
 
-	c, options, err := e.resolve([]string{shell})
+	command, options, err := e.resolve([]string{shell})
 	if err != nil {
 		return err
 	}
 
 	var checks []*harness.Check
 	if len(names) > 0 {
-		plan, err := catalog.Plan([]target.Target{c.Target}, names, "")
+		plan, err := catalog.Plan([]target.Target{command.Target}, names, "")
 		if err != nil {
 			return err
 		}
@@ -144,25 +145,25 @@ func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error 
 		provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
 			for _, check := range checks {
 				settings := session.Settings{Timeout: session.DefaultTimeout, Fixtures: e.Fixtures}
-				s := session.Session{Provisioner: p, Target: c.Target, Settings: settings, Console: io.Discard}
+				s := session.Session{Provisioner: p, Target: command.Target, Settings: settings, Console: io.Discard}
 				result, setup := s.RunCheck(ctx, check.Runnable)
 				s.Close()
 
-				c.Setup = &setup
+				command.Setup = &setup
 				display.Say(report.Printable(fmt.Sprintf("%s: %s %s\nit ran:\n  %s",
 					check.ID, result.Outcome, result.Message, strings.Join(setup.Commands, "\n  "))))
 			}
-			return e.runWithCoverage(ctx, c, p, display)
+			return e.runWithCoverage(ctx, command, p, display)
 		}),
 	)
 }
 
 // runWithCoverage runs a command. With --coverage, it also writes the coverage files.
 func (e Exec) runWithCoverage(
-	ctx context.Context, c guestexec.Command, p *provision.Provisioner, display progress.Display,
+	ctx context.Context, command guestexec.Command, p *provision.Provisioner, display progress.Display,
 ) (report.Status, error) {
-	return measure.WithCoverage(ctx, p, []target.Target{c.Target}, e.Out, func() (report.Status, error) {
-		return c.Run(ctx, p, display)
+	return measure.WithCoverage(ctx, p, []target.Target{command.Target}, e.Out, func() (report.Status, error) {
+		return command.Run(ctx, p, display)
 	})
 }
 

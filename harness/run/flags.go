@@ -16,7 +16,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Flag sets one field of a Setup. It implements both flag.Value and pflag.Value.
+// Flag is a command-line flag that sets one field of a Setup (the options of a run). It implements both flag.Value
+// and pflag.Value.
 type Flag struct {
 	Name, Usage string
 
@@ -182,8 +183,8 @@ func (s *Setup) AllFlags() []Flag {
 }
 
 func (s *Setup) setTimeoutFactor(value string, _ bool) (err error) {
-	if s.TimeoutFactor, err = strconv.ParseFloat(value, 64); err == nil && !validFactor(s.TimeoutFactor) {
-		return errFactor
+	if s.TimeoutFactor, err = strconv.ParseFloat(value, 64); err == nil && !isValidTimeoutFactor(s.TimeoutFactor) {
+		return errTimeoutFactor
 	}
 	return err
 }

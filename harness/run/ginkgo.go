@@ -74,11 +74,11 @@ func withFailedItems(check report.Result, items []report.Result) report.Result {
 }
 
 // reportToGinkgo tells Ginkgo the verdict.
-func reportToGinkgo(result report.Result, console string) {
+func reportToGinkgo(result report.Result, consolePath string) {
 	switch result.Outcome {
 	case report.Fail, report.Error:
 		details := strings.TrimSpace(result.Message + "\n" + result.Backtrace)
-		ginkgo.Fail(report.Printable(fmt.Sprintf("%s: %s\nkernel log: %s", result.Outcome, details, console)))
+		ginkgo.Fail(report.Printable(fmt.Sprintf("%s: %s\nkernel log: %s", result.Outcome, details, consolePath)))
 	case report.Skip, report.Unproven:
 		ginkgo.Skip(result.Message)
 	case report.Known, report.Fixed:

@@ -78,9 +78,9 @@ func (c Catalog) parseLabelFilter(filter string, targets []target.Target) (types
 	}
 
 	labels = strutil.SortedSet(labels)
-	for _, word := range labelTerms(filter) {
-		if matches, err := types.ParseLabelFilter(word); err != nil || !matches(labels) {
-			return nil, fmt.Errorf("no check has the label %q: choose from %s", word, strings.Join(labels, ", "))
+	for _, term := range labelTerms(filter) {
+		if matches, err := types.ParseLabelFilter(term); err != nil || !matches(labels) {
+			return nil, fmt.Errorf("no check has the label %q: choose from %s", term, strings.Join(labels, ", "))
 		}
 	}
 	return filterFunc, nil

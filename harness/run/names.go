@@ -51,7 +51,7 @@ type selection struct {
 	changes    []patch.Change // the patch to the kernel
 }
 
-// namesFor returns the names that make a check run.
+// namesFor returns those names from the command line that select a check.
 func (s selection) namesFor(check *harness.Check) []checkName {
 	byDefault := s.runsByDefault(check)
 	return slices.DeleteFunc(slices.Clone(s.names), func(n checkName) bool {

@@ -11,7 +11,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/external"
 )
 
-// minTestsPerPart avoids the cost of starting another guest for only a few tests.
+// A part is the share of one target's checks that one worker process runs. minTestsPerPart avoids the cost of starting
+// another guest for only a few tests.
 const minTestsPerPart = 4
 
 // split divides an assignment's external tests (--tests, kselftests and glibc's tests) among at most count workers. The
@@ -23,14 +24,14 @@ func (work assignment) split(count int) []assignment {
 		tests[test.ID] = test
 	}
 
-	empty := work
-	empty.Checks, empty.Tests = nil, nil
-	parts, assigned := slices.Repeat([]assignment{empty}, count), 0
+	workWithoutChecks := work
+	workWithoutChecks.Checks, workWithoutChecks.Tests = nil, nil
+	parts, testCount := slices.Repeat([]assignment{workWithoutChecks}, count), 0
 	for _, id := range work.Checks {
 		part := &parts[0]
 		if test, isExternal := tests[id]; isExternal {
-			part = &parts[assigned%count]
-			part.Tests, assigned = append(part.Tests, test), assigned+1
+			part = &parts[testCount%count]
+			part.Tests, testCount = append(part.Tests, test), testCount+1
 		}
 		part.Checks = append(part.Checks, id)
 	}
@@ -38,11 +39,11 @@ func (work assignment) split(count int) []assignment {
 }
 
 // runInParts runs a target's checks. If the run has more --jobs than targets, several workers share the external tests,
-// each with its own guest. It never calls handle concurrently.
-func (s *scheduler) runInParts(ctx context.Context, work assignment, handle func(event)) error {
+// each with its own guest. It never calls handleEvent concurrently.
+func (s *scheduler) runInParts(ctx context.Context, work assignment, handleEvent func(event)) error {
 	parts := work.split(s.setup.jobs() / len(s.plan.Targets))
 	if len(parts) == 1 || s.options.Coverage.Any() {
-		return s.runWorkerWithCoverage(ctx, work, handle)
+		return s.runWorkerWithCoverage(ctx, work, handleEvent)
 	}
 
 	for i := range parts {
@@ -62,7 +63,7 @@ func (s *scheduler) runInParts(ctx context.Context, work assignment, handle func
 			errs[i] = runWorker(ctx, part, func(e event) {
 				handleMu.Lock()
 				defer handleMu.Unlock()
-				handle(e)
+				handleEvent(e)
 			})
 		})
 	}

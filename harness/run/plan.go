@@ -31,7 +31,7 @@ type Catalog struct {
 	// that are not part of the libc.
 	FindLibraries guestexec.LibraryFinder
 
-	// external describes the Checks that are external tests.
+	// external describes those Checks that come from --tests, the kselftests or glibc's tests.
 	external external.Set
 }
 

@@ -22,8 +22,8 @@ type queue struct {
 }
 
 type queueEntry struct {
-	target         target.Target
-	ready, running bool
+	target              target.Target
+	isPrepared, hasCore bool
 }
 
 func newQueue(targets []TargetPlan, cores int) *queue {
@@ -51,15 +51,15 @@ func (q *queue) waitForCore(ctx context.Context, t target.Target) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	entry := q.entries[q.index(t)]
-	for entry.ready = true; ctx.Err() == nil; q.changed.Wait() {
+	for entry.isPrepared = true; ctx.Err() == nil; q.changed.Wait() {
 		targetsAhead := 0
 		for _, other := range q.entries[:q.index(t)] {
-			if !other.running && (other.ready || reservation.Err() == nil) {
+			if !other.hasCore && (other.isPrepared || reservation.Err() == nil) {
 				targetsAhead++
 			}
 		}
 		if targetsAhead < q.freeCores {
-			entry.running = true
+			entry.hasCore = true
 			q.freeCores--
 			return nil
 		}
@@ -72,7 +72,7 @@ func (q *queue) remove(t target.Target) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	position := q.index(t)
-	if q.entries[position].running {
+	if q.entries[position].hasCore {
 		q.freeCores++
 	}
 	q.entries = slices.Delete(q.entries, position, position+1)

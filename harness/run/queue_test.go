@@ -17,29 +17,30 @@ import (
 // both maps is the number of checks in a target. Each check takes one second.
 func simulateStartTimes(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.Duration {
 	var plans []TargetPlan
-	for size := range readyAfter {
+	for checkCount := range readyAfter {
 		plans = append(
-			plans, TargetPlan{target.Target{Libc: target.Libc(rune('a' + size))}, make([]*harness.Check, size)},
+			plans,
+			TargetPlan{target.Target{Libc: target.Libc(rune('a' + checkCount))}, make([]*harness.Check, checkCount)},
 		)
 	}
 
 	q, runStart, startTimes := newQueue(plans, 2), time.Now(), map[int]time.Duration{}
 	var mu sync.Mutex
-	var targets sync.WaitGroup
+	var goroutines sync.WaitGroup
 	for _, planned := range plans {
-		targets.Go(func() {
-			size := len(planned.Checks)
+		goroutines.Go(func() {
+			checkCount := len(planned.Checks)
 			defer q.remove(planned.Target)
-			if time.Sleep(readyAfter[size]); q.waitForCore(ctx, planned.Target) == nil {
+			if time.Sleep(readyAfter[checkCount]); q.waitForCore(ctx, planned.Target) == nil {
 				mu.Lock()
-				startTimes[size] = time.Since(runStart)
+				startTimes[checkCount] = time.Since(runStart)
 				mu.Unlock()
-				time.Sleep(time.Duration(size) * time.Second)
+				time.Sleep(time.Duration(checkCount) * time.Second)
 			}
 		})
 	}
 
-	targets.Wait()
+	goroutines.Wait()
 	return startTimes
 }
 

@@ -21,7 +21,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// job is one run of a plan, from the binary or from go test.
+// job is one run of the selected checks on the selected targets, from abilab run or from go test.
 type job struct {
 	catalog  Catalog
 	names    []string
@@ -32,8 +32,8 @@ type job struct {
 	baseline *report.Results
 	base     patch.Base
 	out      report.Folder
-	// patchChangesHeaders is set in the job that tests the base, if the patch changes a header. glibc's tests are built
-	// from the patched tree, so those that use private headers cannot then run on the base.
+	// patchChangesHeaders is set in the job that tests the --base revision, if the patch changes a header. glibc's
+	// tests are built from the patched tree, so those that use private headers cannot then run on that revision.
 	patchChangesHeaders bool
 
 	mu      sync.Mutex
@@ -44,8 +44,8 @@ type job struct {
 	measurement *measure.Measurement
 }
 
-// newJob validates a setup, and locks its output folder until release is called.
-func newJob(ctx context.Context, catalog Catalog, setup Setup, names []string) (j *job, release func(), err error) {
+// newJob validates the user's options, and locks the output folder until unlockOut is called.
+func newJob(ctx context.Context, catalog Catalog, setup Setup, names []string) (j *job, unlockOut func(), err error) {
 	if len(upstreamPatterns(names)) > 0 {
 		if err := setup.removeOldResults(); err != nil {
 			return nil, nil, err
@@ -82,8 +82,8 @@ func newJob(ctx context.Context, catalog Catalog, setup Setup, names []string) (
 	}
 
 	j.results = j.plan.EmptyResults()
-	j.out, release, err = report.AcquireFolder(string(setup.Out), j.results.Plan, otherFiles...)
-	return j, release, report.AsCouldNotTest(err)
+	j.out, unlockOut, err = report.AcquireFolder(string(setup.Out), j.results.Plan, otherFiles...)
+	return j, unlockOut, report.AsCouldNotTest(err)
 }
 
 func (j *job) readBaseline() (err error) {
@@ -157,11 +157,11 @@ func (j *job) whyMissing(ctx context.Context, runErr error, target string) error
 // Run implements abilab run. It runs the named checks, prints the report to out, and returns the exit status as an
 // error.
 func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out io.Writer) error {
-	j, release, err := newJob(ctx, catalog, setup, names)
+	j, unlockOut, err := newJob(ctx, catalog, setup, names)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlockOut()
 
 	display := progress.On(os.Stderr)
 	for _, note := range j.catalog.external.Notes {
@@ -195,6 +195,6 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 		status = status.Worst(report.CouldNotTest)
 	}
 
-	_, _ = io.WriteString(out, "\n"+runReport.Text(whereSaved)) // the caller's writer records any write error
+	_, _ = io.WriteString(out, "\n"+runReport.Text(whereSaved)) // cmd/abilab checks stdout for write errors
 	return report.Exit{Status: status, Cause: err}
 }

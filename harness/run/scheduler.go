@@ -17,7 +17,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// scheduler prepares each target, and gives it to a worker process when a core is free.
+// scheduler fetches or builds each target's kernel and libc, and runs the target's checks in a worker (a child process)
+// when a core is free.
 type scheduler struct {
 	*job
 	provisioner     *provision.Provisioner
@@ -33,7 +34,7 @@ type scheduler struct {
 func (j *job) runInWorkers(ctx context.Context, display progress.Display) error {
 	j.results.Rerun = map[string]string{}
 	for _, planned := range j.plan.Targets {
-		j.results.Rerun[planned.Target.String()] = j.command("run", report.AnyCheck, planned.Target)
+		j.results.Rerun[planned.Target.String()] = j.rerunCommand("run", report.AnyCheck, planned.Target)
 	}
 
 	provisioner, err := provision.Open(ctx, j.options, display)
@@ -56,16 +57,16 @@ func (j *job) runInWorkers(ctx context.Context, display progress.Display) error 
 	}
 	defer cleanUp(provisioner.Close)
 
-	var targets sync.WaitGroup
+	var goroutines sync.WaitGroup
 	s.preparing.Add(len(j.plan.Targets))
-	targets.Go(func() {
+	goroutines.Go(func() {
 		// Workers open their own toolboxes. Close this process's toolboxes early, because removing a container is slow.
 		s.preparing.Wait()
 		cleanUp(provisioner.CloseToolboxes)
 	})
 
 	for _, planned := range j.plan.Targets {
-		targets.Go(func() {
+		goroutines.Go(func() {
 			err := s.runTarget(ctx, planned)
 
 			j.mu.Lock()
@@ -74,11 +75,11 @@ func (j *job) runInWorkers(ctx context.Context, display progress.Display) error 
 		})
 	}
 
-	targets.Wait()
+	goroutines.Wait()
 	return s.finishCoverage()
 }
 
-func (j *job) command(subcommand, check string, t target.Target) string {
+func (j *job) rerunCommand(subcommand, check string, t target.Target) string {
 	return j.setup.commandLine(subcommand, check, t, j.options.Overrides)
 }
 
@@ -107,7 +108,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	s.results.Inputs[t.String()] = prepared.Inputs
 	s.mu.Unlock()
 
-	var results, items, boot []report.Result
+	var results, items, bootResults []report.Result
 	started := time.Now()
 	work.Handoff = prepared.Handoff
 	task := s.display.Begin("testing "+t.String(), int64(len(work.Checks)))
@@ -119,7 +120,8 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 		}
 
 		if result.Outcome == report.Fail || result.Outcome == report.Error {
-			result.Rerun, result.Shell = s.command("run", result.Check, t), s.command("shell", result.Check, t)
+			result.Rerun = s.rerunCommand("run", result.Check, t)
+			result.Shell = s.rerunCommand("shell", result.Check, t)
 			// Print a repeated error only once, because a guest that cannot start gives every check the same error.
 			if result.Outcome == report.Fail || len(results) == 0 || results[len(results)-1].Message != result.Message {
 				s.display.Say(fmt.Sprintf("%s %s on %s", strings.ToUpper(string(result.Outcome)), result.Check, t))
@@ -127,8 +129,8 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 		}
 		s.announceItems(t, e.Items)
 		if e.Boot != nil {
-			e.Boot.Rerun = s.command("run", work.Checks[0], t)
-			boot = []report.Result{*e.Boot}
+			e.Boot.Rerun = s.rerunCommand("run", work.Checks[0], t)
+			bootResults = []report.Result{*e.Boot}
 		}
 
 		s.record(t, prepared.Inputs, e)
@@ -144,7 +146,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 
 	task.End()
 
-	counts := cmp.Or(report.Count(slices.Concat(results, items, boot)).String(), "no result")
+	counts := cmp.Or(report.Count(slices.Concat(results, items, bootResults)).String(), "no result")
 	s.display.Say(fmt.Sprintf("%s: %s (%.1f s)", t, counts, time.Since(started).Seconds()))
 	return err
 }
@@ -155,7 +157,7 @@ func (s *scheduler) announceItems(t target.Target, items []report.Result) {
 	var failedItems []report.Result
 	for i, item := range items {
 		if item.Outcome == report.Fail || item.Outcome == report.Error {
-			items[i].Rerun, failedItems = s.command("run", item.Check, t), append(failedItems, item)
+			items[i].Rerun, failedItems = s.rerunCommand("run", item.Check, t), append(failedItems, item)
 		}
 	}
 

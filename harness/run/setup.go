@@ -85,8 +85,8 @@ type Setup struct {
 	oneGuest   bool     // set by exec and shell, which start only one guest
 }
 
-// Resolve validates the setup, and returns the targets and the options with which to fetch or build their kernels,
-// libcs and tools. It fetches and builds nothing.
+// Resolve validates the user's choices, and returns the targets and the options with which to fetch or build their
+// kernels, libcs and tools. It fetches and builds nothing.
 func (s Setup) Resolve() (targets []target.Target, options provision.Options, err error) {
 	targets, overrides, err := s.Selection.Resolve()
 	if err == nil {
@@ -99,8 +99,8 @@ func (s Setup) options(overrides lab.Overrides) (options provision.Options, err 
 	if options, err = provision.NewOptions(s.Mirror, s.Runner, s.Accel); err != nil {
 		return options, err
 	}
-	if options.TimeoutFactor = cmp.Or(s.TimeoutFactor, 1); !validFactor(options.TimeoutFactor) {
-		return options, errFactor
+	if options.TimeoutFactor = cmp.Or(s.TimeoutFactor, 1); !isValidTimeoutFactor(options.TimeoutFactor) {
+		return options, errTimeoutFactor
 	}
 
 	for _, disk := range overrides.Guest.Disks {
@@ -118,9 +118,9 @@ func (s Setup) options(overrides lab.Overrides) (options provision.Options, err 
 
 func (s Setup) jobs() int { return cmp.Or(max(s.Jobs, 0), runtime.GOMAXPROCS(0)) }
 
-var errFactor = errors.New("--timeout-factor must be above 0 and at most 1000")
+var errTimeoutFactor = errors.New("--timeout-factor must be above 0 and at most 1000")
 
-func validFactor(factor float64) bool { return factor > 0 && factor <= maxTimeoutFactor }
+func isValidTimeoutFactor(factor float64) bool { return factor > 0 && factor <= maxTimeoutFactor }
 
 // settings reads the deviation files, and collects the settings that affect a verdict.
 func (s Setup) settings(catalog Catalog, overrides lab.Overrides) (session.Settings, error) {
@@ -153,7 +153,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, overrides lab.O
 	return s.planFor(catalog, names, nil)
 }
 
-// planFor is like Plan, and also selects the slow checks that test a changed file of the kernel (see harness.Trigger).
+// planFor is like Plan, and also selects the slow checks that run only if a patch changes the code that they test.
 func (s Setup) planFor(
 	catalog Catalog, names []string, changes []patch.Change,
 ) (plan Plan, overrides lab.Overrides, err error) {

@@ -11,9 +11,9 @@ import (
 
 // ParseShard parses the value of --shard. The text I/N means shard I of N.
 func ParseShard(text string) (report.Shard, error) {
-	i, n, _ := strings.Cut(text, "/")
-	index, indexErr := strconv.Atoi(strings.TrimSpace(i))
-	count, countErr := strconv.Atoi(strings.TrimSpace(n))
+	indexText, countText, _ := strings.Cut(text, "/")
+	index, indexErr := strconv.Atoi(strings.TrimSpace(indexText))
+	count, countErr := strconv.Atoi(strings.TrimSpace(countText))
 	if indexErr != nil || countErr != nil {
 		return report.Shard{}, fmt.Errorf("%q is not a shard: write I/N, as in 1/3", text)
 	}
@@ -45,12 +45,12 @@ func (p Plan) Shard(shard report.Shard) (Plan, error) {
 		return evenBoundary
 	}
 
-	from, to := boundary(shard.Index-1), boundary(shard.Index)
+	shardStart, shardEnd := boundary(shard.Index-1), boundary(shard.Index)
 	shardPlan := p
 	shardPlan.Targets, shardPlan.shard, shardPlan.fullPlan = nil, &shard, &p
 	for i, t := range p.Targets {
 		start, end := targetEnds[i], targetEnds[i+1]
-		if first, last := max(from, start), min(to, end); first < last {
+		if first, last := max(shardStart, start), min(shardEnd, end); first < last {
 			t.Checks = t.Checks[first-start : last-start]
 			shardPlan.Targets = append(shardPlan.Targets, t)
 		}

@@ -75,8 +75,8 @@ func TestShardsCoverThePlanOnceAndEvenly(t *testing.T) {
 
 func TestShardsAvoidSplittingKernelsAndTargets(t *testing.T) {
 	for _, c := range []struct {
-		selection target.Selection
-		targets   []int // the number of targets in each shard
+		selection    target.Selection
+		targetCounts []int // for each shard
 	}{
 		{target.Selection{Release: "all"}, []int{11, 11, 11}},
 		{target.Selection{Release: "all"}, []int{16, 17}},
@@ -85,10 +85,10 @@ func TestShardsAvoidSplittingKernelsAndTargets(t *testing.T) {
 		{target.Selection{Arch: "armv7", Libc: "musl"}, []int{1, 1, 1}},
 	} {
 		var sizes []int
-		for _, shardPlan := range shards(t, planOf(t, c.selection, func() int { return 120 }), len(c.targets)) {
+		for _, shardPlan := range shards(t, planOf(t, c.selection, func() int { return 120 }), len(c.targetCounts)) {
 			sizes = append(sizes, len(shardPlan.Targets))
 		}
-		NewWithT(t).Expect(sizes).To(Equal(c.targets))
+		NewWithT(t).Expect(sizes).To(Equal(c.targetCounts))
 	}
 }
 

@@ -33,17 +33,17 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 		t.Fatal("Setup.Tests needs abilab run")
 	}
 
-	suite, reporter := ginkgo.GinkgoConfiguration()
-	suite.FailOnEmpty = true
+	suiteConfig, reporterConfig := ginkgo.GinkgoConfiguration()
+	suiteConfig.FailOnEmpty = true
 	if setup.Out == "" {
 		setup.Out = tempFolder(t)
-	} else if suite.ParallelTotal > 1 {
+	} else if suiteConfig.ParallelTotal > 1 {
 		t.Fatal("-out needs one process: leave out ginkgo's -p")
 	}
 
-	j, release, err := newJob(t.Context(), catalog, setup, nil)
+	j, unlockOut, err := newJob(t.Context(), catalog, setup, nil)
 	must(err)
-	defer release()
+	defer unlockOut()
 
 	ctx, cancel := contextBeforeDeadline(t)
 	defer cancel()
@@ -61,8 +61,8 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 				return
 			}
 
-			// Only Prepare detects that the compiler of a --system links the wrong libc. If Prepare fails, turn the
-			// result into an error. e.Result is a pointer, so addGinkgoSpecs reports the changed result to Ginkgo too.
+			// Only Prepare detects that the compiler of a --system links the wrong libc, so a verdict is not valid if
+			// Prepare fails. e.Result is a pointer, so Ginkgo gets the changed result too.
 			prepared, err := prepare()
 			if err != nil && e.Result.Outcome.HasVerdict() {
 				e.Result.Outcome, e.Result.Message = report.Error, err.Error()
@@ -73,7 +73,7 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 
 	// Ginkgo's result alone is not enough: it passes a suite in which every check was skipped, and it does not see boot
 	// warnings.
-	passed := ginkgo.RunSpecs(t, "abilab", suite, reporter)
+	passed := ginkgo.RunSpecs(t, "abilab", suiteConfig, reporterConfig)
 	if passed && len(j.results.Results) > 0 && j.results.Status() != report.Passed {
 		t.Error(j.results.Text())
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // List implements abilab list. Unlike Plan, it also finds the external tests (--tests, kselftests and glibc's tests)
-// that the setup and the names select.
+// that the flags and the names on the command line select.
 func (s Setup) List(ctx context.Context, catalog Catalog, names []string) (report.Listing, error) {
 	catalog, names, err := s.withExternalTests(ctx, catalog, names)
 	if err != nil {
@@ -59,7 +59,7 @@ func (s Setup) findUserTests(set *external.Set) error {
 	return set.AddUserTests(external.UserTests{Paths: s.Tests, CFlags: s.CFlags, Convention: convention}, targets)
 }
 
-// checksOf returns the checks of an assignment, in its order.
+// checksOf returns the checks that a worker process was assigned, in the order in which they run.
 func (c Catalog) checksOf(work assignment) []*harness.Check {
 	byID := map[string]*harness.Check{}
 	for _, check := range c.Checks {

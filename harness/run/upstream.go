@@ -17,11 +17,11 @@ import (
 
 // upstreamPatterns returns the patterns of the kernel's and glibc's tests that the names select.
 func upstreamPatterns(names []string) external.Patterns {
-	cleaned := make([]string, len(names))
+	normalisedNames := make([]string, len(names))
 	for i, name := range names {
-		cleaned[i] = string(parseName(name))
+		normalisedNames[i] = string(parseName(name))
 	}
-	return external.UpstreamPatterns(cleaned)
+	return external.UpstreamPatterns(normalisedNames)
 }
 
 // findUpstreamTests adds the kernel's and glibc's tests that match the patterns to a set.
@@ -63,9 +63,9 @@ func (s Setup) removeOldResults() error {
 		return nil // keep the baseline: a later step rejects a --baseline that is the output folder
 	}
 
-	_, release, err := report.AcquireFolder(string(s.Out), report.Plan{})
+	_, unlockOut, err := report.AcquireFolder(string(s.Out), report.Plan{})
 	if err == nil {
-		release()
+		unlockOut()
 	}
 	return report.AsCouldNotTest(err)
 }

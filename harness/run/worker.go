@@ -34,7 +34,8 @@ import (
 // run only once in a process, so each target gets its own worker process.
 const WorkerCommand = "judge-target"
 
-// assignment is the work that a worker reads from its standard input. When that input closes, the worker stops.
+// assignment lists the checks that one worker process runs on one target. The worker reads it from its standard input,
+// and stops when that input closes.
 type assignment struct {
 	Handoff  provision.Handoff // what the parent process has already decided and built
 	Settings session.Settings
@@ -58,7 +59,7 @@ func (j *job) assign(planned TargetPlan) assignment {
 		random.Shuffle(len(checks), func(a, b int) { checks[a], checks[b] = checks[b], checks[a] })
 	}
 
-	// Leave out the deviations of other suites, because a worker takes long to decode them all.
+	// Leave out the known bugs of other suites, because a worker takes long to decode them all.
 	suites := map[string]bool{report.SuiteOf(report.BootCheck): true}
 	for _, id := range checks {
 		suites[strings.ToLower(report.SuiteOf(id))] = true
@@ -124,9 +125,9 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 	defer func() { err = errors.Join(err, provisioner.Close()) }()
 
 	addGinkgoSpecs(ctx, provisioner, work, catalog, send)
-	suite := types.NewDefaultSuiteConfig()
-	suite.Timeout = math.MaxInt64 / 2 // disable Ginkgo's timeout, because every step has its own
-	ginkgo.RunSpecs(ignoreFailures{}, "abilab", suite, types.NewDefaultReporterConfig())
+	suiteConfig := types.NewDefaultSuiteConfig()
+	suiteConfig.Timeout = math.MaxInt64 / 2 // disable Ginkgo's timeout, because every step has its own
+	ginkgo.RunSpecs(ignoreFailures{}, "abilab", suiteConfig, types.NewDefaultReporterConfig())
 	return saveTrace(provisioner, work)
 }
 
@@ -136,8 +137,8 @@ type ignoreFailures struct{}
 
 func (ignoreFailures) Fail() {}
 
-// runWorker starts a worker process, and calls handle for each of its events.
-func runWorker(ctx context.Context, work assignment, handle func(event)) error {
+// runWorker starts a worker process, and calls handleEvent for each of its events.
+func runWorker(ctx context.Context, work assignment, handleEvent func(event)) error {
 	events, workerEnd, err := os.Pipe()
 	if err != nil {
 		return err
@@ -170,7 +171,7 @@ func runWorker(ctx context.Context, work assignment, handle func(event)) error {
 		if decoder.Decode(&e) != nil {
 			break
 		}
-		handle(e)
+		handleEvent(e)
 	}
 
 	if err := worker.Wait(); err != nil {

@@ -40,9 +40,9 @@ func (a ABI) Triple(libc Libc) string {
 	return a.Info().Configure
 }
 
-// compilerLacks returns the features that the target's compiler does not support. The feature TLSDESC needs both TLS
-// dialects. LLVM has only descriptors on arm64, and only the traditional dialect on 32-bit ARM. On x86 it has had both
-// since version 19, which came with trixie.
+// compilerLacks returns the features that the target's compiler does not support. The feature TLSDESC means that
+// -mtls-dialect offers both TLS descriptors and __tls_get_addr. LLVM has only descriptors on arm64, and only
+// __tls_get_addr on 32-bit ARM. On x86 it has had both since version 19, which came with trixie.
 func (t Target) compilerLacks() Feature {
 	machine := t.ABI.Info().Machine
 	isX86 := machine == elf.EM_X86_64 || machine == elf.EM_386

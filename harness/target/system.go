@@ -40,7 +40,7 @@ const (
 	Windows
 )
 
-// System describes, for checks, a system that is not one of Debian's targets.
+// System holds what checks need to know about a libc or operating system that --system selects, such as Bionic or Wine.
 type System struct {
 	Name     string
 	Features Feature

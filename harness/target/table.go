@@ -1,7 +1,6 @@
 // Package target contains the table of releases, architectures and ABIs, and converts a user's selection into targets.
 //
-// The agent is abilab's init process in a QEMU guest, which runs programs for the host. A system file is a TOML file,
-// given with --system, that describes another libc or operating system.
+// A system file is a TOML file, given with --system, that describes another libc or operating system.
 package target
 
 import (
@@ -140,7 +139,7 @@ func (a ArchInfo) CPUs() int {
 	return 2
 }
 
-// BootModules are the modules that the agent's virtio port needs.
+// BootModules are the modules that the guest's init process needs to talk to the host over a virtio port.
 func (a ArchInfo) BootModules() []string { return []string{a.Transport, "virtio_console"} }
 
 // Info returns the architecture's row of the table.

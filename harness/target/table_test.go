@@ -50,9 +50,9 @@ func TestEveryABIHasACompleteRow(t *testing.T) {
 	g.Expect(slices.Collect(maps.Keys(abiTable))).To(ConsistOf(AllABIs))
 
 	for abi, row := range abiTable {
-		compat := slices.ContainsFunc(AllArches, func(a Arch) bool { return slices.Index(a.Info().ABIs, abi) > 0 })
+		isCompat := slices.ContainsFunc(AllArches, func(a Arch) bool { return slices.Index(a.Info().ABIs, abi) > 0 })
 		optional := []string{"Flags", "Multilib", "MuslFlags"}
-		if !compat {
+		if !isCompat {
 			optional = append(optional, "CompatOption")
 		}
 		if row.MuslTriple == "" {
@@ -62,7 +62,7 @@ func TestEveryABIHasACompleteRow(t *testing.T) {
 		g.Expect(optional).To(ContainElements(emptyFields(row)), "%s lacks a field", abi)
 		g.Expect(row.TLSVariant).To(BeElementOf(1, 2))
 		g.Expect(row.Compiler.Info().ABIs).To(ContainElement(abi))
-		g.Expect(slices.Contains(CompatABIs, abi)).To(Equal(compat), "%s in CompatABIs", abi)
+		g.Expect(slices.Contains(CompatABIs, abi)).To(Equal(isCompat), "%s in CompatABIs", abi)
 	}
 }
 

@@ -28,10 +28,10 @@ type Target struct {
 	System System
 }
 
-// KernelRelease is the release whose kernel runs, unless that is the user's own.
+// KernelRelease is the release whose kernel runs, unless the user supplied a kernel.
 func (t Target) KernelRelease() Release { return cmp.Or(t.Kernel, t.Release) }
 
-// LibcRelease is the release whose libc and other packages are in the guest, unless the libc is the user's own.
+// LibcRelease is the release whose libc and other packages are in the guest, unless the user supplied a libc.
 func (t Target) LibcRelease() Release { return cmp.Or(t.LibcFrom, t.Release) }
 
 // HasDebianPackages reports whether Debian's binary packages are built for the target's ABI and libc. They are not for

@@ -8,8 +8,8 @@ import (
 )
 
 // nextBaseline returns the results that the next nightly run is compared with. These are normally tonight's results.
-// If any check could not run tonight (the outcome Error), each target that has such an error or is missing tonight
-// keeps its results from the old baseline.
+// The exception is a night in which a check could not run (the outcome Error). A target then keeps its old results if
+// it has such an error, or if it is missing tonight.
 func nextBaseline(old, tonight *report.Results) (*report.Results, error) {
 	if old == nil || report.Count(tonight.Results)[report.Error] == 0 {
 		return tonight, nil

@@ -26,8 +26,8 @@ const allParts = "matrix forky sid experimental backports clang systems ioctl-sw
 	"explore system-files mutants patches tls-model ioctl-survey formats"
 
 var (
-	abilab      = env("ABILAB", ".bin/abilab")
-	shards      = env("SHARDS", "3")
+	abilabPath  = env("ABILAB", ".bin/abilab")
+	shardCount  = env("SHARDS", "3")
 	nightsDir   = env("NIGHTS", "abilab-results/nightly")
 	tonightDir  = nightsDir + "/tonight/"
 	previousDir = nightsDir + "/previous/"
@@ -64,11 +64,11 @@ func execute(ctx context.Context, command string) (report.Status, error) {
 	}
 
 	var abilabVersion string
-	versionOutput, err := exec.CommandContext(ctx, abilab, "version").Output()
+	versionOutput, err := exec.CommandContext(ctx, abilabPath, "version").Output()
 	if _, parseErr := fmt.Sscanf(string(versionOutput), "abilab %s", &abilabVersion); err != nil || parseErr != nil {
-		return 0, fmt.Errorf("running %s version: %w", abilab, cmp.Or(err, parseErr))
+		return 0, fmt.Errorf("running %s version: %w", abilabPath, cmp.Or(err, parseErr))
 	}
-	if err := rotate(); err != nil {
+	if err := rotateResults(); err != nil {
 		return 0, err
 	}
 
@@ -85,11 +85,11 @@ func execute(ctx context.Context, command string) (report.Status, error) {
 // selectedParts returns the parts that $PARTS names. It splits the part "matrix", which runs every check on every
 // target, into $SHARDS parts.
 func selectedParts() (parts []string, err error) {
-	if !regexp.MustCompile(`^[1-9]\d{0,2}$`).MatchString(shards) {
-		return nil, fmt.Errorf("SHARDS must be a number from 1 to 999, not '%s'", shards)
+	if !regexp.MustCompile(`^[1-9]\d{0,2}$`).MatchString(shardCount) {
+		return nil, fmt.Errorf("SHARDS must be a number from 1 to 999, not '%s'", shardCount)
 	}
 
-	count, _ := strconv.Atoi(shards) // the syntax was checked above
+	count, _ := strconv.Atoi(shardCount) // the syntax was checked above
 
 	for name := range strings.FieldsSeq(env("PARTS", allParts)) {
 		switch {
@@ -110,9 +110,9 @@ func selectedParts() (parts []string, err error) {
 	return parts, nil
 }
 
-// rotate renames the folder "tonight" to "previous" if that folder holds a finished nightly run, that is, if it
+// rotateResults renames the folder "tonight" to "previous" if that folder holds a finished nightly run, that is, if it
 // contains a results.json. So a new run never reports a result of the previous run.
-func rotate() error {
+func rotateResults() error {
 	if !hasResults(tonightDir) {
 		return nil
 	}

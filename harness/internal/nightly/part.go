@@ -17,7 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// maxAgeHours is less than a day, so that yesterday's result of a part is not used if that part did not run tonight.
+// maxAgeHours is less than a day, so that the report never takes yesterday's result of a job for tonight's.
 const maxAgeHours = 20
 
 // partDir returns the output folder of a part: one job of the nightly run, an "abilab run" command or a make target.
@@ -26,7 +26,7 @@ func partDir(part string) string { return tonightDir + "parts/" + part }
 // runArgs returns the arguments of abilab run as shell text, or "" if the part is a make target.
 func runArgs(part string) string {
 	if index, ok := strings.CutPrefix(part, "shard-"); ok {
-		return env("MATRIX", "--release all") + " --shard " + index + "/" + shards
+		return env("MATRIX", "--release all") + " --shard " + index + "/" + shardCount
 	}
 	if v, ok := variants[part]; ok {
 		return v.args
@@ -79,7 +79,7 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 
 	// If the update of the package indexes fails, the part cannot pass. The part still runs, because most of its
 	// targets may be unaffected.
-	updateStatus := runLogged(abilab, updateArgs(part)...)
+	updateStatus := runLogged(abilabPath, updateArgs(part)...)
 	status := runTests(part, runLogged)
 	if status == report.Passed && updateStatus != report.Passed {
 		_, _ = fmt.Fprintln(out, "abilab cache update failed at the start, so the packages may not be today's")
@@ -91,7 +91,7 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 func runTests(part string, runLogged func(name string, args ...string) report.Status) report.Status {
 	if args := runArgs(part); args != "" {
 		// MATRIX and ARGS are shell text, as they would be in a make recipe.
-		return runLogged("bash", "-uc", `"$0" run `+args+" "+os.Getenv("ARGS")+` --out "$1"`, abilab, partDir(part))
+		return runLogged("bash", "-uc", `"$0" run `+args+" "+os.Getenv("ARGS")+` --out "$1"`, abilabPath, partDir(part))
 	}
 
 	args := "ARGS="

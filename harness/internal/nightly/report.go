@@ -55,7 +55,7 @@ func writeReport(parts []string, abilabVersion string) (report.Status, error) {
 	return merged.Status(), saveFormats(merged, report.Table(table))
 }
 
-// mergeParts merges the results of parts with those in parts.json, which say how each part ended.
+// mergeParts merges the parts' check results with parts.json, which says how each part ended.
 func mergeParts(parts []string) (_ *report.Results, err error) {
 	runs := make([]*report.Results, len(parts)+1)
 	for i, part := range parts {

@@ -116,9 +116,9 @@ func (a *Attempt) Instance() backend.Instance {
 
 	Must(s.startErr)
 	// Keep at most one guest whose boot settings are not the default.
-	for other := range s.instances {
-		if boot != defaultBoot && other.boot != defaultBoot {
-			s.discard(other)
+	for runningKind := range s.instances {
+		if boot != defaultBoot && runningKind.boot != defaultBoot {
+			s.discard(runningKind)
 		}
 	}
 

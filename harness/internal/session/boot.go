@@ -11,17 +11,17 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// AddBootLog records the boot of a guest that a check started itself.
-func (s *Session) AddBootLog(boot backend.BootLog) {
-	if !slices.ContainsFunc(s.bootLogs, func(other backend.BootLog) bool { return other.Log == boot.Log }) {
-		s.bootLogs = append(s.bootLogs, boot)
+// AddBootLog records the boot log of a guest that a check started itself.
+func (s *Session) AddBootLog(bootLog backend.BootLog) {
+	if !slices.ContainsFunc(s.bootLogs, func(other backend.BootLog) bool { return other.Log == bootLog.Log }) {
+		s.bootLogs = append(s.bootLogs, bootLog)
 	}
 }
 
 // BootWarnings returns the warnings that the kernel logged before any check ran.
 func (s *Session) BootWarnings() (warnings []string) {
-	for _, boot := range s.bootLogs {
-		warnings = append(warnings, boot.Warnings...)
+	for _, bootLog := range s.bootLogs {
+		warnings = append(warnings, bootLog.Warnings...)
 	}
 	return warnings
 }
@@ -42,15 +42,15 @@ func (s *Session) BootResult(ctx context.Context) *report.Result {
 		Current.Assertions++ // the absence of warnings is the assertion
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
 			if a.Facts[name] = report.Int(counts[name]); counts[name] > baselineCounts[name] {
-				Current.RecordWrong(report.Facts{name: a.Facts[name]})
+				Current.RecordWrongFacts(report.Facts{name: a.Facts[name]})
 				Current.failures = append(Current.failures,
 					fmt.Sprintf("%s: saw %d, expected to be <= %d", name, counts[name], baselineCounts[name]))
 			}
 		}
 
-		for _, boot := range s.bootLogs {
-			if boot.StallOnBusyHost != "" {
-				Must(fmt.Errorf("the host was too busy to tell what caused this at boot: %s", boot.StallOnBusyHost))
+		for _, bootLog := range s.bootLogs {
+			if bootLog.StallOnBusyHost != "" {
+				Must(fmt.Errorf("the host was too busy to tell what caused this at boot: %s", bootLog.StallOnBusyHost))
 			}
 		}
 	})
@@ -59,7 +59,7 @@ func (s *Session) BootResult(ctx context.Context) *report.Result {
 		return nil
 	}
 
-	if i := slices.IndexFunc(s.bootLogs, func(boot backend.BootLog) bool { return len(boot.Warnings) > 0 }); i >= 0 {
+	if i := slices.IndexFunc(s.bootLogs, func(b backend.BootLog) bool { return len(b.Warnings) > 0 }); i >= 0 {
 		log := s.bootLogs[i].Log
 		warningOffset := max(strings.Index(log, s.bootLogs[i].Warnings[0]), 0)
 		result.Console = fmt.Sprintf("%.16000s", log[strings.LastIndex(log[:warningOffset], "\n")+1:])

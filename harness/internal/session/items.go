@@ -40,10 +40,10 @@ func (a *Attempt) RunItems(names []string, body func(name string)) {
 }
 
 func (a *Attempt) runItem(name string, body func(name string)) report.Result {
-	started, check, facts, partlySkipped := time.Now(), a.Check, a.Facts, a.PartlySkipped
-	a.Check, a.Facts, a.PartlySkipped, a.inItem = report.ItemID(check, name), report.Facts{}, nil, true
+	started, checkID, facts, partlySkipped := time.Now(), a.Check, a.Facts, a.PartlySkipped
+	a.Check, a.Facts, a.PartlySkipped, a.inItem = report.ItemID(checkID, name), report.Facts{}, nil, true
 	defer func() {
-		a.Check, a.Facts, a.PartlySkipped, a.inItem = check, facts, partlySkipped, false
+		a.Check, a.Facts, a.PartlySkipped, a.inItem = checkID, facts, partlySkipped, false
 		a.Reproducer = ""
 	}()
 
@@ -55,7 +55,7 @@ func (a *Attempt) runItem(name string, body func(name string)) report.Result {
 	})
 
 	a.Dirty = a.Dirty || result.Outcome == report.Fail || result.Outcome == report.Error
-	result.Parent, result.Seconds = check, secondsSince(started)
+	result.Parent, result.Seconds = checkID, secondsSince(started)
 	return result
 }
 

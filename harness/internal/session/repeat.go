@@ -16,10 +16,10 @@ var bestToWorst = []report.Outcome{
 
 // repetitions combines the runs of one check into one result for the check and for each of its items (subtests).
 type repetitions struct {
-	count     int
-	itemNames []string // in the order of their first appearance
-	byID      map[string]*repeatedResult
-	checkID   string
+	count       int
+	itemNames   []string // in the order of their first appearance
+	resultsByID map[string]*repeatedResult
+	checkID     string
 }
 
 type repeatedResult struct {
@@ -29,21 +29,21 @@ type repeatedResult struct {
 }
 
 func (r *repetitions) add(check report.Result, items []report.Result) {
-	if r.count++; r.byID == nil {
-		r.byID, r.checkID = map[string]*repeatedResult{}, check.Check
+	if r.count++; r.resultsByID == nil {
+		r.resultsByID, r.checkID = map[string]*repeatedResult{}, check.Check
 	}
 
 	for _, name := range check.Items {
-		if r.byID[report.ItemID(check.Check, name)] == nil {
+		if r.resultsByID[report.ItemID(check.Check, name)] == nil {
 			r.itemNames = append(r.itemNames, name)
 		}
 	}
 
 	for _, result := range append([]report.Result{check}, items...) {
-		repeated := r.byID[result.Check]
+		repeated := r.resultsByID[result.Check]
 		if repeated == nil {
 			repeated = &repeatedResult{worst: result, outcomes: report.Counts{}}
-			r.byID[result.Check] = repeated
+			r.resultsByID[result.Check] = repeated
 		}
 
 		repeated.outcomes[result.Outcome]++
@@ -55,12 +55,12 @@ func (r *repetitions) add(check report.Result, items []report.Result) {
 }
 
 func (r *repetitions) verdict() (check report.Result, items []report.Result) {
-	check = r.byID[r.checkID].verdict(r.count)
+	check = r.resultsByID[r.checkID].verdict(r.count)
 	check.Items = r.itemNames
 
 	for _, name := range r.itemNames {
 		// An item has no result if its check was aborted while it ran. The report gives such an item the outcome error.
-		if item := r.byID[report.ItemID(r.checkID, name)]; item != nil {
+		if item := r.resultsByID[report.ItemID(r.checkID, name)]; item != nil {
 			items = append(items, item.verdict(r.count))
 		}
 	}

@@ -55,8 +55,8 @@ type Settings struct {
 	BaselineBootWarnings map[string][]string
 }
 
-// Session runs checks on one target. Checks with the same Boot share a guest until one of them changes it (see
-// Attempt.Dirty).
+// Session runs checks on one target. Checks with the same boot settings share a guest until one of them changes it,
+// for example with a mount.
 type Session struct {
 	Provisioner *provision.Provisioner
 	Target      target.Target
@@ -66,7 +66,7 @@ type Session struct {
 	// Reproducers, if set, is the folder for the files that reproduce failures.
 	Reproducers string
 
-	// instances has the guests with the default boot, and at most one with other boot settings.
+	// instances are the running guests: those with the default boot settings, and at most one with other settings.
 	instances    map[guestKind]backend.Instance
 	bootsStarted []provision.Boot
 	bootLogs     []backend.BootLog

@@ -72,8 +72,8 @@ func (l *AssertionLog) RecordDeath(death known.Death, stderr string) {
 		fmt.Sprintf("%s ended with %s%s\ndies = [%s]", death.Probe, death.Status, stderr, death))
 }
 
-// RecordWrong records the wrong facts that made one assertion fail.
-func (l *AssertionLog) RecordWrong(wrongFacts report.Facts) {
+// RecordWrongFacts records the wrong facts that made one assertion fail.
+func (l *AssertionLog) RecordWrongFacts(wrongFacts report.Facts) {
 	l.factFailures++
 	maps.Copy(l.wrongFacts, wrongFacts)
 }
@@ -81,7 +81,7 @@ func (l *AssertionLog) RecordWrong(wrongFacts report.Facts) {
 // Assert records an assertion about one fact without Gomega. If it does not hold, the fact is wrong.
 func (l *AssertionLog) Assert(holds bool, name string, value report.Value, expected string) {
 	if l.Assertions++; !holds {
-		l.RecordWrong(report.Facts{name: value})
+		l.RecordWrongFacts(report.Facts{name: value})
 		l.RecordFailure(fmt.Sprintf("%s: saw %s, expected %s", name, value, expected))
 	}
 }
@@ -104,7 +104,7 @@ func RecordAssertions(body func()) *AssertionLog {
 	return recordNested(body)
 }
 
-// recordNested is like RecordAssertions, for a caller that runs inside another RecordAssertions.
+// recordNested is like RecordAssertions, for an item (subtest), which runs inside its check's RecordAssertions.
 func recordNested(body func()) *AssertionLog {
 	l := newAssertionLog()
 	savedLog, savedGomega := Current, gomega.Default
@@ -133,7 +133,7 @@ func Catch(body func()) (abort *Abort) {
 	return nil
 }
 
-// Verdict decides a check's outcome, given the known deviations that apply to the check on this target.
+// Verdict decides a check's outcome, given the known deviations (listed bugs) that apply to it on this target.
 func (l *AssertionLog) Verdict(deviations known.List, strict bool) (report.Outcome, string) {
 	failures := strings.Join(l.failures, "\n")
 	var matched known.List

@@ -29,10 +29,10 @@ function fileRow(file) {
 
 function applyFilters() {
   const { words, order, count } = filters.elements;
-  const wanted = words.value.toLowerCase().split(/\s+/);
+  const searchWords = words.value.toLowerCase().split(/\s+/);
   const files = data.files.filter(file => {
     const text = `${file.path} ${buildNameOf(file)}`.toLowerCase();
-    return wanted.every(word => text.includes(word));
+    return searchWords.every(word => text.includes(word));
   }).sort(comparators[order.value]);
 
   const sum = field => files.reduce((total, file) => total + file[field], 0);

@@ -39,10 +39,10 @@ function commandSection(heading, line) {
 
 // factRows lists a cell's facts. If a fact differs on other targets, their values are shown too, to help diagnosis.
 function factRows(cell) {
-  const others = data.cells.filter(other => other.check === cell.check && other !== cell);
+  const otherCells = data.cells.filter(other => other.check === cell.check && other !== cell);
   return (cell.facts ?? []).map(([name, value]) => {
     const targetCountByValue = new Map();
-    for (const other of others) {
+    for (const other of otherCells) {
       const otherValue = other.facts?.find(fact => fact[0] === name)?.[1];
       if (otherValue !== undefined && otherValue !== value)
         targetCountByValue.set(otherValue, (targetCountByValue.get(otherValue) ?? 0) + 1);
@@ -80,7 +80,7 @@ function showDetails(cell, outcomeSymbol) {
     ...section("Console", cell.console === ""
       ? element("p", "The kernel printed nothing during this check.") : cell.console),
     ...section("What ran",
-      nameValueTable(inputNames.filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
+      nameValueTable(inputNames.filter(name => inputs[name]).map(name => [name, String(inputs[name])]))),
   );
   details.scrollTop = 0;
 }

@@ -6,15 +6,16 @@ const rows = [...grid.querySelectorAll("tr.check")];
 const columnHeaders = [...document.getElementById("targets").cells];
 // groupHeaders has each release and architecture header, with the target columns that it spans.
 const groupHeaders = [...grid.tHead.rows].slice(0, 2).flatMap(row => {
-  let next = 0;
-  return [...row.querySelectorAll("th")].map(th => ({ th, columns: columnHeaders.slice(next, next += th.colSpan) }));
+  let nextColumn = 0;
+  return [...row.querySelectorAll("th")]
+    .map(th => ({ th, columns: columnHeaders.slice(nextColumn, nextColumn += th.colSpan) }));
 });
 const resultOf = node => data.cells[node.dataset.cell];
 const fragmentOf = cell => `#${encodeURI(cell.check)}@${encodeURI(cell.target)}`;
 const tdAtIndex = index => grid.querySelector(`[data-cell="${index}"]`);
 const visibleCellsOf = row => row.hidden ? [] : [...row.querySelectorAll("td[data-cell]:not([hidden])")];
 const needsAttention = td => !td.matches(":is(.pass, .unproven):not(.changed)");
-let selected = null;
+let selected = null; // the <td> that the details panel describes
 
 function select(td) {
   for (const th of grid.querySelectorAll(".current")) th.classList.remove("current");
@@ -55,9 +56,9 @@ function applyFilters() {
 
   for (const th of columnHeaders) th.hidden = !matchesWords(th.title.toLowerCase(), targets);
   for (const { th, columns } of groupHeaders) {
-    const shown = columns.filter(column => !column.hidden).length;
-    th.hidden = shown === 0;
-    th.colSpan = shown;
+    const visibleCount = columns.filter(column => !column.hidden).length;
+    th.hidden = visibleCount === 0;
+    th.colSpan = visibleCount;
   }
 
   for (const row of rows) {
@@ -105,13 +106,13 @@ const cellForKey = new Map(Object.entries({
 document.addEventListener("keydown", event => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   const { key, target } = event;
-  const typing = target.matches("[type=search]");
+  const isTyping = target.matches("[type=search]");
 
-  if (key === "/" && !typing) filters.elements.words.focus();
+  if (key === "/" && !isTyping) filters.elements.words.focus();
   else if (!selected) return;
   else if (target === selected && cellForKey.has(key)) goTo(cellForKey.get(key)());
   else if (target === selected && key === "Enter") details.focus();
-  else if ((key === "n" || key === "p") && !typing) goTo(nextNeedingAttention(key === "n" ? 1 : -1));
+  else if ((key === "n" || key === "p") && !isTyping) goTo(nextNeedingAttention(key === "n" ? 1 : -1));
   else if (key === "Escape" && details.contains(target) || key === "Enter" && filters.contains(target)) goTo(selected);
   else return;
   event.preventDefault();
