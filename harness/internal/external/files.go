@@ -28,7 +28,7 @@ const (
 // Folder is a host folder whose files are copied into the guest for a test.
 type Folder struct {
 	Host, Guest string
-	// OnlyNamed limits the copy to the files whose names occur in the test: see namedFiles.
+	// OnlyNamed limits the copy to the files whose names occur in the test's content or command line.
 	OnlyNamed bool `json:",omitempty"`
 }
 
@@ -42,12 +42,12 @@ func (t Test) guestPath(hostPath string) string {
 	return t.Folders[i].guestPath(hostPath)
 }
 
-// listing has the files of a Folder.
+// listing has the files of a Folder, with their paths in the guest.
 type listing struct {
 	files    []qemu.TreeFile
 	byName   map[string][]qemu.TreeFile // the regular files and symlinks
 	bytes    int64
-	tooLarge bool
+	tooLarge bool // over maxFiles or maxBytes
 }
 
 func (r *Runner) list(folder Folder) *listing {
@@ -92,10 +92,10 @@ func prepareExecutables(files []qemu.TreeFile) {
 			continue
 		}
 
-		start, _ := textfile.FirstBytes(file.HostPath, magicBytes) // CopyTree reports an error
-		if bytes.HasPrefix(start, elfMagic) {
+		firstBytes, _ := textfile.FirstBytes(file.HostPath, magicBytes) // CopyTree reports an error
+		if bytes.HasPrefix(firstBytes, elfMagic) {
 			files[i].Mode |= 0o111
-		} else if isScript(file.HostPath, file.Mode, start) {
+		} else if isScript(file.HostPath, file.Mode, firstBytes) {
 			if content, err := os.ReadFile(file.HostPath); err == nil {
 				files[i].Mode, files[i].Content = file.Mode|0o111, cleanScript(content)
 			}

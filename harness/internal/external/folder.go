@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -93,7 +92,7 @@ func findTests(userPath string) ([]userFile, error) {
 	return tests, nil
 }
 
-// identifyAll returns the files that are tests or have looksLikeTestButNotRun set. It reads the files in parallel.
+// identifyAll returns the files that are tests, or look like tests but are not run. It reads the files in parallel.
 func identifyAll(files []userFile, namedByUser bool) (kept []userFile, err error) {
 	isTest, errs := make([]bool, len(files)), make([]error, len(files))
 	var readers sync.WaitGroup
@@ -120,21 +119,26 @@ func (f *userFile) identify(namedByUser bool) (isTest bool, err error) {
 		return false, nil
 	}
 
-	start, err := textfile.FirstBytes(f.path, magicBytes)
-	f.wrapper = readLibtoolWrapper(f.path, start)
+	firstBytes, err := textfile.FirstBytes(f.path, magicBytes)
+	f.wrapper = readLibtoolWrapper(f.path, firstBytes)
 
-	switch mode := f.info.Mode() | map[bool]fs.FileMode{true: 0o111}[namedByUser]; {
+	mode := f.info.Mode()
+	if namedByUser {
+		mode |= 0o111
+	}
+
+	switch {
 	case err != nil:
 		return false, err
 	case f.wrapper != nil:
 		isTest, err = true, f.readProgram(f.wrapper.program)
-	case bytes.HasPrefix(start, elfMagic):
+	case bytes.HasPrefix(firstBytes, elfMagic):
 		if isTest, err = isProgram(f.path); isTest {
 			err = f.readProgram(f.path)
 		}
 	default:
-		isTest = isCFile(f.path) || isScript(f.path, mode, start)
-		f.looksLikeTestButNotRun = !isTest && (hasShebang(start) || isUnbuiltCXX(f.path))
+		isTest = isCFile(f.path) || isScript(f.path, mode, firstBytes)
+		f.looksLikeTestButNotRun = !isTest && (hasShebang(firstBytes) || isUnbuiltCXX(f.path))
 	}
 
 	if isTest && (!utf8.ValidString(f.path) || strings.ContainsFunc(f.path, unicode.IsControl)) {
@@ -154,8 +158,8 @@ func (f *userFile) readProgram(file string) error {
 // folderInGuest returns where a host folder is copied. That is the same path as on the host, so that paths that were
 // built into a test still work. A system folder goes under /tests, so that it does not replace the guest's own files.
 func folderInGuest(root string) string {
-	isBelow := func(dir string) bool { return hostpath.Within(root, dir) }
-	if root == "/" || slices.ContainsFunc([]string{"/dev", "/etc", "/proc", "/sys", "/usr"}, isBelow) {
+	containsRoot := func(dir string) bool { return hostpath.Within(root, dir) }
+	if root == "/" || slices.ContainsFunc([]string{"/dev", "/etc", "/proc", "/sys", "/usr"}, containsRoot) {
 		return path.Join("/tests", root)
 	}
 	return root

@@ -130,6 +130,7 @@ func (g *glibcTests) testFor(name string, built build.BuiltGlibcTests) Test {
 		return test
 	}
 
+	// The guest gets the build folder and the sources at the paths that they have in make's commands.
 	folder, base, _ := strings.Cut(name, "/")
 	test.File, test.Dir = filepath.Join(built.Dir, name), path.Join(built.SourceInCommands, folder)
 	test.Folders = []Folder{

@@ -10,13 +10,13 @@ import (
 
 // testGroup is a group of kselftests or glibc tests, and the source files that they test.
 type testGroup struct {
-	tests Patterns
-	code  *regexp.Regexp // matches paths in the tree
+	tests       Patterns
+	sourcePaths *regexp.Regexp
 }
 
 // newTestGroup takes two lists, separated by white space: patterns of test ids, and regular expressions for paths.
-func newTestGroup(tests, code string) testGroup {
-	return testGroup{strings.Fields(tests), regexp.MustCompile(`^(` + strings.Join(strings.Fields(code), "|") + `)`)}
+func newTestGroup(tests, paths string) testGroup {
+	return testGroup{strings.Fields(tests), regexp.MustCompile(`^(` + strings.Join(strings.Fields(paths), "|") + `)`)}
 }
 
 // testGroups has, by suite, the upstream tests that cover the same areas as abilab's own checks.
@@ -43,7 +43,7 @@ var testGroups = map[string][]testGroup{
 }
 
 // PatternsForPatch returns the patterns of the upstream tests to run for a patch: those of each group whose code
-// it changes, and the tests whose own source it changes. paths are relative to the top of the suite's tree.
+// it changes, and the tests whose own source it changes. paths are relative to the top of the source tree.
 func PatternsForPatch(suite string, paths []string) (patterns Patterns) {
 	for _, file := range paths {
 		if test := patternForTestSource(suite, file); test != "" {
@@ -52,7 +52,7 @@ func PatternsForPatch(suite string, paths []string) (patterns Patterns) {
 		}
 
 		for _, group := range testGroups[suite] {
-			if group.code.MatchString(file) {
+			if group.sourcePaths.MatchString(file) {
 				patterns = append(patterns, group.tests...)
 			}
 		}

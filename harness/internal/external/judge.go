@@ -31,8 +31,8 @@ func judge(a *session.Attempt, test Test, result testResult) {
 	if test.Convention.mayPrintTAP() {
 		parsed = tap.Parse(result.stdout)
 	}
-	subtests := cmp.Or(parsed, &tap.Report{})
-	judgeSubtests(a, subtests.Subtests)
+	tapReport := cmp.Or(parsed, &tap.Report{})
+	judgeSubtests(a, tapReport.Subtests)
 
 	outputAndNotes := strings.TrimRight("\n"+result.lastLines, "\n") + result.notes
 	if fault, ok := errors.AsType[*backend.Fault](result.err); ok {
@@ -50,7 +50,7 @@ func judge(a *session.Attempt, test Test, result testResult) {
 		abort(report.Known, "its makefile lists it as an expected failure")
 	}
 
-	assertStatusAndPlan(a, test.Convention, result.status, subtests)
+	assertStatusAndPlan(a, test.Convention, result.status, tapReport)
 	if failed := report.Count(a.ItemResults())[report.Fail]; failed > 0 {
 		session.Current.RecordFailure(fmt.Sprintf("failed subtests: %d of %d", failed, len(a.ItemResults())))
 	}
@@ -60,28 +60,28 @@ func judge(a *session.Attempt, test Test, result testResult) {
 	case outcomes[report.Fail] > 0:
 	case skipped:
 		abort(report.Skip,
-			cmp.Or(subtests.SkipReason, lastLine(result.lastLines), "it ended with "+result.status.String()))
+			cmp.Or(tapReport.SkipReason, lastLine(result.lastLines), "it ended with "+result.status.String()))
 	case outcomes[report.Known] > 0:
 		abort(report.Known, fmt.Sprintf("known failures in its subtests: %d", outcomes[report.Known]))
 	case outcomes[report.Skip] > 0 && len(outcomes) == 1:
 		abort(report.Skip, "all its subtests were skipped")
-	case subtests.SkipsAll && len(subtests.Subtests) == 0:
-		abort(report.Skip, cmp.Or(subtests.SkipReason, "it planned no subtests"))
+	case tapReport.SkipsAll && len(tapReport.Subtests) == 0:
+		abort(report.Skip, cmp.Or(tapReport.SkipReason, "it planned no subtests"))
 	}
 }
 
 // assertStatusAndPlan asserts on the exit status, and that the subtests match the TAP plan (the line 1..N).
-func assertStatusAndPlan(a *session.Attempt, c Convention, status backend.Status, subtests *tap.Report) {
+func assertStatusAndPlan(a *session.Attempt, c Convention, status backend.Status, tapReport *tap.Report) {
 	// Accept status 1 if a subtest failed, so that the list of known bugs needs an entry only for that subtest.
 	subtestFailed := status.String() == "exit 1" &&
-		slices.ContainsFunc(subtests.Subtests, func(s tap.Subtest) bool { return s.Outcome == tap.NotOK })
+		slices.ContainsFunc(tapReport.Subtests, func(s tap.Subtest) bool { return s.Outcome == tap.NotOK })
 	session.Current.Assert(status == 0 || c.isSkipStatus(status) || subtestFailed,
 		"status", a.Facts["status"], `"exit 0"`)
 
 	// ksft_exit_skip ends a test before all planned subtests have run, which is not a failure.
-	if subtests.BrokenPlan != "" && (c != Kselftest || !c.isSkipStatus(status)) {
+	if tapReport.BrokenPlan != "" && (c != Kselftest || !c.isSkipStatus(status)) {
 		a.Facts["plan"] = report.Text("broken")
-		session.Current.Assert(false, "plan", a.Facts["plan"], "a complete plan: "+subtests.BrokenPlan)
+		session.Current.Assert(false, "plan", a.Facts["plan"], "a complete plan: "+tapReport.BrokenPlan)
 	}
 }
 

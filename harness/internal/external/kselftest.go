@@ -98,11 +98,11 @@ func (f *kselftestFolder) build(
 		names[i] = strings.TrimPrefix(id, path.Join(KselftestSuite, f.name)+"/")
 	}
 
-	var built, libraries string
+	var buildDir, libraryDir string
 	var failures map[string]error
 	err = p.WithKselftests(ctx, t, f.source, f.name, func(k build.Kselftests) (err error) {
-		libraries = k.Libraries + t.ABI.Info().GlibcDir
-		built, failures, err = k.Build(ctx, names)
+		libraryDir = k.Libraries + t.ABI.Info().GlibcDir
+		buildDir, failures, err = k.Build(ctx, names)
 		return err
 	})
 	if err != nil {
@@ -110,16 +110,16 @@ func (f *kselftestFolder) build(
 	}
 
 	// As after make install, the programs are beside the scripts, and the scripts' helpers are in ../kselftest.
-	inGuest := path.Join("/kselftest", f.name)
+	guestDir := path.Join("/kselftest", f.name)
 	folders := []Folder{
-		{Host: built, Guest: inGuest}, {Host: f.dir(), Guest: inGuest},
+		{Host: buildDir, Guest: guestDir}, {Host: f.dir(), Guest: guestDir},
 		{Host: filepath.Join(f.source.Dir, build.SelftestsDir, "kselftest"), Guest: "/kselftest/kselftest"},
 	}
 
 	for i, name := range names {
 		test := Test{
-			ID: ids[i], Convention: Kselftest, File: filepath.Join(built, name), Folders: folders,
-			LibraryDirs: []string{built, libraries}, Timeout: f.timeout(), KernelOptions: f.kernelOptions(),
+			ID: ids[i], Convention: Kselftest, File: filepath.Join(buildDir, name), Folders: folders,
+			LibraryDirs: []string{buildDir, libraryDir}, Timeout: f.timeout(), KernelOptions: f.kernelOptions(),
 		}
 		if failure := failures[name]; failure != nil {
 			test.BuildError = failure.Error()
@@ -138,7 +138,7 @@ var (
 
 // timeout returns the limit in the folder's settings file, made longer for an emulated CPU.
 func (f *kselftestFolder) timeout() time.Duration {
-	const kselftestDefault, slowdown, longest = 45 * time.Second, 2, time.Hour
+	const kselftestDefault, slowdown, maxTimeout = 45 * time.Second, 2, time.Hour
 
 	limit := kselftestDefault
 	if match := timeoutSetting.FindStringSubmatch(textfile.ReadOrEmpty(f.dir() + "/settings")); match != nil {
@@ -146,9 +146,9 @@ func (f *kselftestFolder) timeout() time.Duration {
 		limit = time.Duration(seconds) * time.Second
 	}
 	if limit == 0 {
-		return longest
+		return maxTimeout
 	}
-	return min(slowdown*limit, longest)
+	return min(slowdown*limit, maxTimeout)
 }
 
 // kernelOptions returns the options in the folder's config file.

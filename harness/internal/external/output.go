@@ -16,21 +16,23 @@ const (
 
 // output collects what a test prints.
 type output struct {
-	stdout, both bytes.Buffer
+	stdout, stdoutAndStderr bytes.Buffer
 }
 
 // Write receives the standard error. It fails if the test has printed too much.
 func (o *output) Write(text []byte) (int, error) {
-	if o.both.Len()+len(text) > maxOutputBytes {
+	if o.stdoutAndStderr.Len()+len(text) > maxOutputBytes {
 		return 0, &backend.Fault{Summary: fmt.Sprintf("the test printed more than %d MiB", maxOutputBytes>>20)}
 	}
-	return o.both.Write(text)
+	return o.stdoutAndStderr.Write(text)
 }
 
 func (o *output) stdoutWriter() io.Writer { return io.MultiWriter(o, &o.stdout) }
 
 // tail returns the last maxLoggedBytes of both streams.
-func (o *output) tail() string { return string(o.both.Bytes()[max(0, o.both.Len()-maxLoggedBytes):]) }
+func (o *output) tail() string {
+	return string(o.stdoutAndStderr.Bytes()[max(0, o.stdoutAndStderr.Len()-maxLoggedBytes):])
+}
 
 // log adds the output to a target's console log. Each line gets a prefix, so that it is not mistaken for the
 // kernel's output.

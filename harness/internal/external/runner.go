@@ -30,12 +30,12 @@ type preparedTest struct {
 	Test
 	exe   executable
 	files []qemu.TreeFile
-	// note says which files were left out.
+	// note tells the user if some files were not copied into the guest.
 	note    string
 	command guestexec.Command
 	// parallel is set if the guest's CPUs must run in parallel.
 	parallel bool
-	// isProgram is set if the test is an ELF program whose libraries abilab must install. command has that program.
+	// isProgram is set if the test is an ELF program that is run directly, so abilab must install its libraries.
 	isProgram bool
 }
 
@@ -124,7 +124,7 @@ func (t *preparedTest) program(out *output, crashes *backend.Crashes) backend.Pr
 	}
 }
 
-// execute runs a test that is installed.
+// execute runs a test whose files are already in the guest.
 func (t *preparedTest) execute(a *session.Attempt) (result testResult) {
 	var out output
 	program := t.program(&out, &a.Crashes)

@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Set has the external tests that a run can choose from. The zero value is empty.
+// Set has the tests that a run can choose from: the user's, kselftests and glibc's. The zero value is empty.
 type Set struct {
 	entries map[string]*entry // by id
 	// Notes tell the user about tests that are left out.

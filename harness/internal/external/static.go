@@ -31,8 +31,8 @@ func staticLibc(program string) target.Libc {
 	return ""
 }
 
-// staleStaticProgramDetector returns a function that gives an error message for a static program that is older than the
-// source of the user's libc, and "" for any other file.
+// staleStaticProgramDetector returns a function that recognises a static program that is older than the source of the
+// user's libc. That function returns an error message for such a program, and "" for any other file.
 func staleStaticProgramDetector(ctx context.Context, p *provision.Provisioner, t target.Target) func(userFile) string {
 	newest := sync.OnceValue(func() hostFile {
 		libc, _ := p.Libc(ctx, t) // an error has already failed the target

@@ -14,7 +14,7 @@ import (
 
 // The suites of external tests.
 const (
-	FolderSuite    = "tests"
+	FolderSuite    = "tests" // the user's tests, from --tests
 	KselftestSuite = "kselftest"
 	GlibcSuite     = "glibc"
 )
@@ -22,8 +22,8 @@ const (
 // Suites lists all suites of external tests.
 var Suites = []string{FolderSuite, KselftestSuite, GlibcSuite}
 
-// externalLevel replaces the usual Level of a check, which says what requires the behaviour (such as a standard). For
-// an external test, abilab cannot know that.
+// abilab's own checks are labelled "required" if a standard or a manual promises what they test, and otherwise
+// "implementation-defined". abilab cannot tell which applies to someone else's test, so its label is "external".
 const externalLevel harness.Level = "external"
 
 // Test says how to run one test on one target.
@@ -34,14 +34,14 @@ type Test struct {
 	ExpectsFailure bool `json:",omitempty"`
 	// Internal is set for a test of glibc that uses the libc's private headers.
 	Internal bool `json:",omitempty"`
-	// KernelOptions are those that the test's folder asks for. A failure names the ones that the kernel lacks.
+	// KernelOptions are the CONFIG_ options in a kselftest's config file. A failure names those that the kernel lacks.
 	KernelOptions []string `json:",omitempty"`
 	// SkipReason or BuildError, if set, is why the test cannot run.
 	SkipReason, BuildError string `json:",omitempty"`
 
 	// File is the test on the host: a C file, a program or a script. It is in one of the Folders.
 	File string
-	// CFlags are for a C file.
+	// CFlags are the user's compiler flags, if File is a C file.
 	CFlags  []string `json:",omitempty"`
 	Folders []Folder
 	// Needs are the host paths of files in Folders that must be copied even if the test does not mention them.

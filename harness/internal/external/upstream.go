@@ -12,7 +12,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Patterns select tests of the kernel and of glibc. They are names as on the command line, in lower case.
+// Patterns select tests of the kernel and of glibc. Each is in lower case, such as "glibc/elf/*tls*".
 type Patterns []string
 
 // UpstreamPatterns returns the patterns for those names that begin with kselftest or glibc. Either word alone selects
@@ -32,7 +32,7 @@ func UpstreamPatterns(names []string) (patterns Patterns) {
 	return patterns
 }
 
-// selectsAnyUnder reports whether a pattern selects an id, or anything below it.
+// selectsAnyUnder reports whether a pattern selects an id, or any id that begins with that id and a slash.
 func (p Patterns) selectsAnyUnder(id ...string) bool {
 	return slices.ContainsFunc(p, func(pattern string) bool { return report.Overlaps(pattern, path.Join(id...)) })
 }

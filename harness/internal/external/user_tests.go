@@ -86,7 +86,7 @@ func (u *UserTests) find() (files []userFile, err error) {
 		}
 
 		for _, file := range found {
-			// A script that the search of its folder does not accept as a test still runs if the user also names it.
+			// A script without an execute bit is not marked as seen, so it still runs if a later path names it.
 			if !seen[file.path] {
 				seen[file.path], files = !file.looksLikeTestButNotRun, append(files, file)
 			}
@@ -114,21 +114,21 @@ func withIDs(files []userFile) map[string]userFile {
 		return byID
 	}
 
-	common := files[0].root
-	for slices.ContainsFunc(files, func(f userFile) bool { return !hostpath.Within(f.root, common) }) {
-		common = filepath.Dir(common)
+	commonParent := files[0].root
+	for slices.ContainsFunc(files, func(f userFile) bool { return !hostpath.Within(f.root, commonParent) }) {
+		commonParent = filepath.Dir(commonParent)
 	}
 
 	clear(byID)
 	for _, file := range files {
-		byID[path.Join(FolderSuite, file.path[len(common):])] = file
+		byID[path.Join(FolderSuite, file.path[len(commonParent):])] = file
 	}
 	return byID
 }
 
-// programsBuiltFrom returns the programs beside a C file that have its name, and are not older. They replace the C
-// file on their targets, because the user's build knows the flags and libraries that the file needs. A program whose
-// libc is unknown replaces nothing.
+// programsBuiltFrom returns foo and foo.exe for foo.c, if they are up-to-date programs in the same folder. They replace
+// the C file on their targets, because the user's build knows the flags and libraries that the file needs. A program
+// whose libc is unknown replaces nothing.
 func programsBuiltFrom(source userFile, byPath map[string]userFile) (programs []userFile) {
 	stem, isSource := strings.CutSuffix(source.path, ".c")
 	for _, name := range []string{stem, stem + ".exe"} {

@@ -20,7 +20,7 @@ func (c Command) backtraces(
 
 	var text string
 	if isFault {
-		text = provisioner.KernelBacktraces(ctx, c.Target, c.boot(), fault.Console, fault.Modules)
+		text = provisioner.KernelBacktraces(ctx, c.Target, c.bootSettings(), fault.Console, fault.Modules)
 	} else if ctx.Err() == nil {
 		text = provisioner.ProgramBacktraces(ctx, c.Target, crashes)
 	}

@@ -1,4 +1,4 @@
-// Package guestexec runs one program or a shell in a guest, with the caller's own standard streams.
+// Package guestexec runs one program or a shell in a guest, and connects it to abilab's stdin, stdout and stderr.
 //
 // The agent is abilab's init process in a QEMU guest, which runs programs for the host. A toolbox is a root filesystem
 // of Debian packages in which abilab runs compilers, QEMU and other tools.
@@ -40,11 +40,11 @@ const (
 
 const busybox = "/usr/bin/busybox"
 
-// LibraryFinder is the type of statictls.Dependencies. The caller passes the function in, so that tests that import
-// package run do not have to compile statictls.
+// LibraryFinder finds the shared libraries of an ELF file. The implementation, statictls.Dependencies, is passed in and
+// not imported, so that a user's Go test that imports harness/run does not have to compile statictls.
 type LibraryFinder func(elffile.Search) ([]elffile.Dependency, error)
 
-// MachineEditor changes a machine: it adds hardware, or setup steps that run before its snapshot is saved.
+// MachineEditor changes a guest's configuration. It adds hardware, or steps to run before the snapshot is saved.
 type MachineEditor func(context.Context, *provision.Provisioner, target.Target, *qemu.Machine) error
 
 // Command describes a program to run and the guest to run it in.
@@ -60,8 +60,8 @@ type Command struct {
 	KernelDebugger, ProgramDebugger net.Listener
 	// CrashesOfChildren gives backtraces for the program's descendants too.
 	CrashesOfChildren bool
-	// Setup, if set, has the steps with which a check prepared its guest. They are repeated before the program runs,
-	// and the program starts in Setup.Dir.
+	// Setup is set for "abilab shell CHECK". It has the steps with which that check installed its files and modules.
+	// They are repeated before the program runs, and the program starts in Setup.Dir.
 	Setup *session.Setup
 	// AddDevice, if set, gives the machine one of the devices whose ioctls the compat suite tests.
 	AddDevice MachineEditor
@@ -136,12 +136,12 @@ func (c Command) statusOf(err error) (report.Status, error) {
 
 // bootStatus returns an exit status and an error if the user's own kernel did not boot cleanly. It ignores the boot of
 // a Debian kernel, which the user cannot fix.
-func bootStatus(t target.Target, boot backend.BootLog) (report.Status, error) {
-	err := boot.Err("your kernel")
+func bootStatus(t target.Target, bootLog backend.BootLog) (report.Status, error) {
+	err := bootLog.Err("your kernel")
 	switch {
 	case err == nil || !t.OwnKernel:
 		return 0, nil
-	case len(boot.Warnings) > 0:
+	case len(bootLog.Warnings) > 0:
 		return kernelFailed, err
 	default:
 		return couldNotRun, err

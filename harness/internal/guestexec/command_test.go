@@ -14,7 +14,7 @@ func TestBootWarningsChangeTheStatusOnlyForTheUsersKernel(t *testing.T) {
 
 	for _, c := range []struct {
 		ownKernel bool
-		boot      backend.BootLog
+		bootLog   backend.BootLog
 		want      report.Status
 	}{
 		{true, backend.BootLog{}, 0},
@@ -23,7 +23,7 @@ func TestBootWarningsChangeTheStatusOnlyForTheUsersKernel(t *testing.T) {
 		{true, backend.BootLog{StallOnBusyHost: stall}, 125},
 		{true, backend.BootLog{Warnings: []string{warning}, StallOnBusyHost: stall}, 123},
 	} {
-		got, err := bootStatus(target.Target{OwnKernel: c.ownKernel}, c.boot)
+		got, err := bootStatus(target.Target{OwnKernel: c.ownKernel}, c.bootLog)
 		if got != c.want || (err != nil) != (got != 0) {
 			t.Errorf("%+v gave status %d, %v", c, got, err)
 		}

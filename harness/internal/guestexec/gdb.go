@@ -22,8 +22,9 @@ type gdbSession struct {
 	listener    net.Listener
 }
 
-// printCommand prints a command that starts Debian's gdb, runs setup, connects to the guest and runs afterConnecting.
-func (s gdbSession) printCommand(ctx context.Context, setup []string, afterConnecting ...string) error {
+// printCommand prints a shell command that starts Debian's gdb and connects it to the guest. beforeConnecting and
+// afterConnecting are more commands for gdb.
+func (s gdbSession) printCommand(ctx context.Context, beforeConnecting []string, afterConnecting ...string) error {
 	gdb, err := s.provisioner.HostGDB(ctx)
 	if err != nil {
 		return err
@@ -36,7 +37,7 @@ func (s gdbSession) printCommand(ctx context.Context, setup []string, afterConne
 
 	commands := slices.Concat(
 		[]string{"set debuginfod enabled off", "set breakpoint pending on", "set remotetimeout 60"},
-		setup, []string{"target remote " + s.listener.Addr().String()}, afterConnecting)
+		beforeConnecting, []string{"target remote " + s.listener.Addr().String()}, afterConnecting)
 
 	script, commandFile := filepath.Join(dir, "gdb"), filepath.Join(dir, "attach")
 	if err := errors.Join(

@@ -26,24 +26,24 @@ func (s gdbSession) debugKernel(
 		return err
 	}
 
-	moduleCommands := filepath.Join(dir, "modules")
-	if err := writeGDBCommands(moduleCommands, nil); err != nil {
+	moduleCommandFile := filepath.Join(dir, "modules")
+	if err := writeGDBCommands(moduleCommandFile, nil); err != nil {
 		return err
 	}
 
-	var setup, afterConnecting []string
+	var beforeConnecting, afterConnecting []string
 	if vmlinux, err := s.provisioner.Vmlinux(ctx, t, k); err != nil {
 		s.display.Say("gdb will have no symbols: " + err.Error())
 	} else {
-		setup = append(s.sourceCommands(k, vmlinux), "file "+gdbQuote(vmlinux))
-		// The modules get their addresses after gdb has connected. The agent then calls chdir for the program, so gdb
-		// loads the modules' symbols at a breakpoint in set_fs_pwd.
+		beforeConnecting = append(s.sourceCommands(k, vmlinux), "file "+gdbQuote(vmlinux))
+		// The modules are loaded after gdb has connected, so their addresses are not known yet. The guest's init
+		// process calls chdir just before it starts the program, so gdb loads their symbols at set_fs_pwd.
 		afterConnecting = []string{
-			"tbreak set_fs_pwd", "commands", "silent", "source " + moduleCommands, "continue", "end",
+			"tbreak set_fs_pwd", "commands", "silent", "source " + moduleCommandFile, "continue", "end",
 		}
 	}
 
-	if err := s.printCommand(ctx, setup, afterConnecting...); err != nil {
+	if err := s.printCommand(ctx, beforeConnecting, afterConnecting...); err != nil {
 		return err
 	}
 	if err := vm.AwaitDebugger(ctx, s.listener); err != nil {
@@ -52,7 +52,7 @@ func (s gdbSession) debugKernel(
 	if err := loadModules(); err != nil {
 		return err
 	}
-	return writeModuleCommands(ctx, vm, moduleCommands)
+	return writeModuleCommands(ctx, vm, moduleCommandFile)
 }
 
 // sourceCommands tell gdb where the user's sources are. They were compiled at other paths, in abilab's build

@@ -45,18 +45,19 @@ func (s gdbSession) debugProgram(
 	p.Env = nil
 
 	// gdb reads the program and its libraries from the guest.
-	setup := []string{"set sysroot target:"}
+	gdbCommands := []string{"set sysroot target:"}
 	if debugDir, err := s.provisioner.LibcDebugDir(ctx, t); err == nil {
-		setup = append(setup, "set debug-file-directory "+debugDir)
+		gdbCommands = append(gdbCommands, "set debug-file-directory "+debugDir)
 	} else if !t.OwnLibc {
 		s.display.Say(fmt.Sprintf("gdb will show no source lines for %s: its debug package is not available", t.Libc))
 	}
 	if libc.SourceTree != "" {
-		// The libc was compiled with its source tree mounted at FirstMountPoint.
-		setup = append(setup, "set substitute-path "+toolbox.FirstMountPoint()+" "+gdbQuote(libc.SourceTree))
+		// The libc was compiled in a container or sandbox, where its source tree had another path.
+		gdbCommands = append(gdbCommands,
+			"set substitute-path "+toolbox.FirstMountPoint()+" "+gdbQuote(libc.SourceTree))
 	}
 
-	if err := s.printCommand(ctx, setup); err != nil {
+	if err := s.printCommand(ctx, gdbCommands); err != nil {
 		return err
 	}
 	return vm.AwaitProgramDebugger(ctx, s.listener)

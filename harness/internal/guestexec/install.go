@@ -128,6 +128,7 @@ func (in *installer) recreateInGuest(ctx context.Context, name string) (string, 
 	}
 
 	for _, entry := range append(in.host.Visited(), finalEntry) {
+		// Skip the host's working folder, unless name is that folder, or a relative path or ".." may need it.
 		needed := entry.Path != in.host.WorkDir || entry == finalEntry || in.usesWorkDir || strings.Contains(name, "..")
 		if !needed || in.recreated[entry.Path] || in.inShare(entry.Path) {
 			continue
@@ -151,11 +152,11 @@ func (in *installer) recreateInGuest(ctx context.Context, name string) (string, 
 
 // link creates a symlink in the guest, unless name is in a share or is one of the guest's merged-/usr folders, such as
 // /lib or /usr/lib64.
-func (in *installer) link(ctx context.Context, name, to string) error {
+func (in *installer) link(ctx context.Context, name, linkTarget string) error {
 	if in.inShare(name) || slices.Contains(usrmerge.Folders, strings.TrimPrefix(usrmerge.Path(name), "usr/")) {
 		return nil
 	}
-	if err := in.vm.Link(ctx, name, to); !errors.Is(err, fs.ErrExist) {
+	if err := in.vm.Link(ctx, name, linkTarget); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil // the guest already has a folder with this name

@@ -15,9 +15,8 @@ import (
 // shebang returns the text after "#!" on a script's first line, truncated to the length that the kernel reads.
 func shebang(file string) (line string, isScript bool) {
 	const binprmBufSize = 256
-	start := firstBytes(file, binprmBufSize)
-	start, _, _ = bytes.Cut(start, []byte("\n"))
-	return strings.CutPrefix(string(start), "#!")
+	firstLine, _, _ := bytes.Cut(firstBytes(file, binprmBufSize), []byte("\n"))
+	return strings.CutPrefix(string(firstLine), "#!")
 }
 
 func firstBytes(file string, count int64) []byte {
@@ -25,8 +24,8 @@ func firstBytes(file string, count int64) []byte {
 		return nil
 	}
 
-	start, _ := textfile.FirstBytes(file, count) // an unreadable file has no first bytes
-	return start
+	content, _ := textfile.FirstBytes(file, count) // an unreadable file has no first bytes
+	return content
 }
 
 // crlfError returns an explanation if file is a script with CRLF line endings, and nil otherwise.

@@ -78,14 +78,14 @@ func (in *installer) inSysroot(name string) bool {
 func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency) error {
 	name := path.Base(lib.Name)
 	standardPath := path.Join(in.libc.GuestDir, name)
-	isStandard := func(file string) bool { return usrmerge.Path(file) == usrmerge.Path(standardPath) }
+	isStandardPath := func(file string) bool { return usrmerge.Path(file) == usrmerge.Path(standardPath) }
 
 	if dir := in.vm.PackageDir(); dir != "" && hostpath.Within(lib.Path, dir) {
 		return nil // it is from a --package, and so is already in the guest
 	}
 
 	if lib.Path == "" || slices.Contains(in.libc.LinkDirs, path.Dir(lib.Path)) ||
-		isStandard(realPath(lib.Path)) && in.inSysroot(name) {
+		isStandardPath(realPath(lib.Path)) && in.inSysroot(name) {
 		if err := in.libc.InstallLibrary(ctx, in.vm, name); err != nil || name == lib.Name {
 			return err
 		}
@@ -93,7 +93,7 @@ func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency)
 	}
 
 	file, err := in.recreateInGuest(ctx, lib.Path)
-	if err != nil || name != lib.Name || isStandard(file) {
+	if err != nil || name != lib.Name || isStandardPath(file) {
 		return err
 	}
 
@@ -103,14 +103,14 @@ func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency)
 }
 
 // linkToTargetLibrary handles a program that names a libc library by path. It links that path to the target's library.
-func (in *installer) linkToTargetLibrary(ctx context.Context, name, to string) error {
+func (in *installer) linkToTargetLibrary(ctx context.Context, name, libraryPath string) error {
 	if _, err := os.Stat(path.Dir(name)); err != nil {
 		return nil //nolint:nilerr // the path exists only in the guest
 	}
 
 	dir, err := in.recreateInGuest(ctx, name[:strings.LastIndex(name, "/")+1])
-	if name = path.Join(dir, path.Base(name)); err != nil || usrmerge.Path(name) == usrmerge.Path(to) {
+	if name = path.Join(dir, path.Base(name)); err != nil || usrmerge.Path(name) == usrmerge.Path(libraryPath) {
 		return err
 	}
-	return in.link(ctx, name, to)
+	return in.link(ctx, name, libraryPath)
 }

@@ -33,7 +33,7 @@ import (
 func (c Command) prepare(
 	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
 ) (vm *qemu.VM, p backend.Program, err error) {
-	boot := c.boot()
+	boot := c.bootSettings()
 	machine, libc, err := c.machine(ctx, provisioner, boot)
 	if err == nil && c.AddDevice != nil {
 		err = c.AddDevice(ctx, provisioner, c.Target, &machine)
@@ -72,21 +72,22 @@ func (c Command) prepare(
 		return nil, p, err
 	}
 
-	load := func() error { return c.loadModulesAndSetup(ctx, vm, modules, &p) }
+	loadModules := func() error { return c.loadModulesAndRunSetupSteps(ctx, vm, modules, &p) }
 	switch {
 	case c.KernelDebugger != nil:
-		err = gdbSession{provisioner, display, c.KernelDebugger}.debugKernel(ctx, c.Target, machine.Kernel, vm, load)
+		gdb := gdbSession{provisioner, display, c.KernelDebugger}
+		err = gdb.debugKernel(ctx, c.Target, machine.Kernel, vm, loadModules)
 	case c.ProgramDebugger != nil:
-		if err = load(); err == nil {
+		if err = loadModules(); err == nil {
 			err = gdbSession{provisioner, display, c.ProgramDebugger}.debugProgram(ctx, c.Target, libc, vm, &p)
 		}
 	default:
-		err = load()
+		err = loadModules()
 	}
 	return vm, p, err
 }
 
-func (c Command) boot() provision.Boot {
+func (c Command) bootSettings() provision.Boot {
 	// Run the CPUs in parallel, because the user's program may be trying to reproduce a race.
 	boot := provision.Boot{Parallel: true}
 	if c.Setup != nil {
@@ -98,7 +99,7 @@ func (c Command) boot() provision.Boot {
 	return boot
 }
 
-func (c Command) loadModulesAndSetup(
+func (c Command) loadModulesAndRunSetupSteps(
 	ctx context.Context, vm *qemu.VM, modules []kernel.Module, p *backend.Program,
 ) error {
 	if err := vm.Load(ctx, modules...); err != nil || c.Setup == nil {
@@ -122,7 +123,7 @@ func (c Command) machine(
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		if m, err = provisioner.Machine(ctx, c.Target, boot, c.mounts()...); err == nil {
-			_, err = m.Emulator.Shell(ctx)
+			_, err = m.Emulator.Shell(ctx) // start QEMU's container or sandbox while the libc is fetched
 		}
 		return err
 	})

@@ -28,7 +28,7 @@ type Program struct {
 
 	moreSources, cflags []string
 
-	loader string
+	loader string   // PT_INTERP
 	needed []string // DT_NEEDED
 	// runpath is the binary's DT_RUNPATH or DT_RPATH. abilab also searches these folders, after all others, for the
 	// dependencies of the binary's libraries.

@@ -17,7 +17,8 @@ type peekableInput interface {
 	skip(n int) error
 }
 
-// stdin consumes from a file only the bytes that the program has read, and leaves the rest for the next reader.
+// stdin passes abilab's standard input to the program in the guest. It consumes only the bytes that the program has
+// read, and leaves the rest for the next reader.
 type stdin struct {
 	fd int
 
@@ -57,7 +58,7 @@ func (in *stdin) Next(ctx context.Context, buffer []byte) int {
 		if n, retry := in.peek(ctx, buffer); !retry {
 			return n
 		}
-		readable(in.fd, pollMilliseconds)
+		pollForInput(in.fd, pollMilliseconds)
 	}
 }
 
@@ -114,7 +115,7 @@ func (in *stdin) Close() error {
 // pollMilliseconds is how often a wait for input checks whether it has been cancelled.
 const pollMilliseconds = 100
 
-func readable(fd, milliseconds int) bool {
+func pollForInput(fd, milliseconds int) bool {
 	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds)
 	return n > 0
 }
@@ -183,7 +184,7 @@ func (s seekable) skip(n int) error {
 type device int
 
 func (d device) peek(buffer []byte) (int, error) {
-	if !readable(int(d), 0) {
+	if !pollForInput(int(d), 0) {
 		return 0, unix.EAGAIN
 	}
 	return unix.Read(int(d), buffer)

@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 )
 
-// runAttached runs a program with abilab's own standard streams. The program gets a terminal only if stdin and stdout
-// are both terminals, so that piped data passes unchanged.
+// runAttached runs a program in the guest, connected to abilab's stdin, stdout and stderr. The program gets a terminal
+// only if stdin and stdout are both terminals, so that piped data passes unchanged.
 func runAttached(ctx context.Context, vm *qemu.VM, p backend.Program) (status backend.Status, err error) {
 	if p.Stdout, err = duplicate(os.Stdout); err != nil {
 		return 0, err
@@ -50,7 +50,7 @@ func runAttached(ctx context.Context, vm *qemu.VM, p backend.Program) (status ba
 
 	p.Stdin = keys
 	status, err = vm.Run(ctx, p)
-	// The agent reports how much terminal input is unread only after the program has ended. After an error that count
+	// The guest reports how much terminal input is unread only after the program has ended. After an error that count
 	// is not known, so the keys are not pushed back to the host's terminal.
 	putBackUnreadKeys := err == nil || p.Terminal == nil
 	return status, errors.Join(err, keys.close(putBackUnreadKeys))

@@ -39,15 +39,15 @@ type keyboard struct {
 	closed    bool
 }
 
-// foreground reports whether abilab is in the foreground, or the terminal is not its controlling terminal.
-func (k *keyboard) foreground() bool {
+// inForeground reports whether abilab is in the foreground, or the terminal is not its controlling terminal.
+func (k *keyboard) inForeground() bool {
 	group, err := unix.IoctlGetUint32(k.fd, unix.TIOCGPGRP)
 	return err != nil || int(group) == unix.Getpgrp()
 }
 
 // makeRaw switches to raw mode, either now or when abilab comes to the foreground.
 func (k *keyboard) makeRaw(ctx context.Context, onEscape func()) (err error) {
-	if k.foreground() {
+	if k.inForeground() {
 		if k.savedMode, err = term.MakeRaw(k.fd); err != nil {
 			return err
 		}
@@ -86,8 +86,8 @@ func (k *keyboard) read(ctx context.Context) []byte {
 			return keys
 		}
 
-		if k.foreground() {
-			readable(k.fd, pollMilliseconds)
+		if k.inForeground() {
+			pollForInput(k.fd, pollMilliseconds)
 		} else {
 			time.Sleep(pollMilliseconds * time.Millisecond)
 		}
@@ -102,7 +102,7 @@ func (k *keyboard) readNow() (keys []byte, err error) {
 	switch {
 	case k.closed:
 		return nil, os.ErrClosed
-	case !k.foreground():
+	case !k.inForeground():
 		return nil, unix.EAGAIN
 	case k.rawKeys != nil && k.savedMode == nil:
 		if k.savedMode, err = term.MakeRaw(k.fd); err != nil {
@@ -126,7 +126,7 @@ func (k *keyboard) close(putBack bool) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 
-	if k.closed = true; !k.foreground() {
+	if k.closed = true; !k.inForeground() {
 		return nil
 	}
 

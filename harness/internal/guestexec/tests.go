@@ -14,8 +14,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 )
 
-// StartForTests starts the same kind of guest as Run does, to run several programs one after another. The guest detects
-// what each program changes.
+// StartForTests starts a guest with busybox and the libc, to run several tests one after another. The guest detects
+// whether a test changes its files, mounts or other state, so that the next test can get a fresh guest.
 func (c Command) StartForTests(
 	ctx context.Context, provisioner *provision.Provisioner, boot provision.Boot, console io.Writer,
 ) (*qemu.VM, error) {
@@ -28,7 +28,7 @@ func (c Command) StartForTests(
 	return machine.Start(ctx, console)
 }
 
-// InstallLibraries installs the libraries that c.Program needs, as Run does.
+// InstallLibraries copies the libraries that c.Program needs into the guest.
 func (c Command) InstallLibraries(ctx context.Context, vm *qemu.VM, libc sysroot.Libc) error {
 	in := &installer{Command: c, vm: vm, libc: libc, recreated: map[string]bool{}}
 	if file := in.fileOverridingTargetLibc(); file != "" {
@@ -63,16 +63,16 @@ func (c Command) InstallLibraries(ctx context.Context, vm *qemu.VM, libc sysroot
 // fileOverridingTargetLibc returns a file that the program would load instead of the libc under test: a loader or libc
 // library from the test's folder, selected by PT_INTERP or DT_RUNPATH. It returns "" if there is none.
 func (in *installer) fileOverridingTargetLibc() string {
-	isCopy := func(file string) bool {
+	existsOutsideLibcDir := func(file string) bool {
 		return in.vm.Has(file) && usrmerge.Path(path.Dir(file)) != usrmerge.Path(in.libc.GuestDir)
 	}
 
-	if loader := in.Program.loader; loader != in.libc.Interpreter && isCopy(loader) {
+	if loader := in.Program.loader; loader != in.libc.Interpreter && existsOutsideLibcDir(loader) {
 		return loader
 	}
 	for _, dir := range in.Program.runpath {
 		for _, name := range in.Program.needed {
-			if file := path.Join(dir, name); isCopy(file) && in.partOfLibc(name) {
+			if file := path.Join(dir, name); existsOutsideLibcDir(file) && in.partOfLibc(name) {
 				return file
 			}
 		}

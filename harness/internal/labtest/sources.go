@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Source is one of Debian's source trees.
+// Source says where Debian's packages have the source of Linux, a libc or a tool.
 type Source struct {
 	release target.Release
 	// If tarball is set, pkg is a binary package, and tarball is the path of the source tarball inside it. Otherwise
@@ -88,7 +88,8 @@ func (s Source) Unpack(t *testing.T, workspaceName, parent string) Tree {
 	return unpacked
 }
 
-// Checkout returns a clean git checkout of the source, with one commit. See Unpack for parent.
+// Checkout returns a clean git checkout of the source, with one commit. It is below parent, or in the cache if parent
+// is empty.
 func (s Source) Checkout(t *testing.T, parent string) Tree {
 	t.Helper()
 	tree := s.Unpack(t, "checkouts", parent)

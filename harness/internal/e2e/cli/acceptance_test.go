@@ -42,7 +42,7 @@ func TestAcceptance(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
 		// The results are kept, to help debug a failure.
-		g, out := NewWithT(t), filepath.Join(checkout+"/abilab-results", string(runner))
+		g, out := NewWithT(t), filepath.Join(repoRoot+"/abilab-results", string(runner))
 		mustRun(t, "abilab", "run", "--runner", string(runner), "--out", out)
 		results := readJSON[report.Results](t, filepath.Join(out, "results.json"))
 		g.Expect(results.Inputs).To(And(HaveLen(11), HaveEach(HaveField("Runner", string(runner)))))
@@ -74,7 +74,7 @@ func TestAcceptance(t *testing.T) {
 
 	t.Run("go test has the same specs", func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "specs.json")
-		goTest := []string{"test", "-count=1", "-run", "TestSuites", checkout + "/suites", "-args"}
+		goTest := []string{"test", "-count=1", "-run", "TestSuites", repoRoot + "/suites", "-args"}
 		mustRun(t, "go", append(goTest, "-ginkgo.dry-run", "-ginkgo.json-report", file)...)
 		specs, want := map[string]bool{}, map[string]bool{}
 		for _, spec := range readJSON[[]types.Report](t, file)[0].SpecReports {

@@ -26,16 +26,16 @@ func kernelWithBootWarning(t *testing.T) string {
 
 func TestABootWarningFromAUsersKernelFails(t *testing.T) {
 	g, image := NewWithT(t), kernelWithBootWarning(t)
-	run := func(want report.Status, wantBoot report.Outcome, extraArgs ...string) *report.Results {
-		status, printed, results := abilabRun(
+	run := func(want report.Status, wantBootOutcome report.Outcome, extraArgs ...string) *report.Results {
+		status, output, results := abilabRun(
 			t,
 			append(
 				[]string{"errno/threads-isolated", "--kernel", image, "--abi", "arm64", "--libc", "musl"},
 				extraArgs...)...)
-		g.Expect(status).To(Equal(want), printed)
+		g.Expect(status).To(Equal(want), output)
 		g.Expect(results.Results).To(HaveExactElements(
 			HaveField("Outcome", report.Pass),
-			And(HaveField("Check", report.BootCheck), HaveField("Outcome", wantBoot))))
+			And(HaveField("Check", report.BootCheck), HaveField("Outcome", wantBootOutcome))))
 		return results
 	}
 
@@ -57,10 +57,10 @@ source = "a.c"`), 0o644)).To(Succeed())
 
 func TestKPTIChecksAreSkippedOnAKernelWithoutKPTI(t *testing.T) {
 	image := installKernelCopy(t, "CONFIG_UNMAP_KERNEL_AT_EL0=y", "")
-	status, printed, results := abilabRun(t, "errno/registers-private-across-abis", "--kernel", image, "--libc", "musl")
+	status, output, results := abilabRun(t, "errno/registers-private-across-abis", "--kernel", image, "--libc", "musl")
 
 	g := NewWithT(t)
-	g.Expect(status).To(Equal(report.CouldNotTest), printed)
+	g.Expect(status).To(Equal(report.CouldNotTest), output)
 	g.Expect(results.Results).
 		To(HaveExactElements(And(HaveField("Outcome", report.Skip), HaveField("Facts", Not(BeEmpty())),
 			HaveField("Message", ContainSubstring("without CONFIG_UNMAP_KERNEL_AT_EL0")))))

@@ -50,9 +50,9 @@ func TestExecDoesNotConsumeStdinThatTheProgramDidNotRead(t *testing.T) {
 		fmt.Fprintln(&text, i)
 	}
 
-	writeInput := func(to *os.File) {
-		defer to.Close()
-		_, _ = to.WriteString(text.String()) // after a write error, the comparison below fails
+	writeInput := func(file *os.File) {
+		defer file.Close()
+		_, _ = file.WriteString(text.String()) // after a write error, the comparison below fails
 	}
 
 	for kind, open := range map[string]func() *os.File{

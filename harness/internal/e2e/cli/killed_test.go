@@ -34,8 +34,8 @@ func (p process) readProcFile(file string) string {
 }
 
 func (p process) readProcLink(name string) string {
-	to, _ := os.Readlink(fmt.Sprintf("/proc/%d/%s", p, name))
-	return to
+	linkTarget, _ := os.Readlink(fmt.Sprintf("/proc/%d/%s", p, name))
+	return linkTarget
 }
 
 func (p process) status(field string) string {
@@ -146,7 +146,7 @@ func (r *blockedRun) results(t *testing.T) []report.Result {
 	return results.Results
 }
 
-func errorWith(message string) OmegaMatcher {
+func errorResultMatching(message string) OmegaMatcher {
 	return And(HaveField("Outcome", report.Error), HaveField("Message", MatchRegexp(message)))
 }
 
@@ -163,13 +163,13 @@ func TestKillingQEMUIsAnErrorForOneCheck(t *testing.T) {
 		} {
 			g, r := NewWithT(t), startRun(t, runner)
 			p := r.qemu
-			// To kill the toolbox, find the ancestor of QEMU that is pid 1 in the toolbox's pid namespace.
+			// The toolbox is the container or sandbox that QEMU runs in. To kill it, find its pid 1.
 			for c.victim == "toolbox" && !strings.HasSuffix(p.status("NSpid"), "\t1") {
 				p = p.parent()
 			}
 			g.Expect(p.signal(c.signal)).To(Succeed())
 			results := r.results(t)
-			g.Expect(results).To(ContainElement(errorWith("lost the connection to the guest .*" + c.message)))
+			g.Expect(results).To(ContainElement(errorResultMatching("lost the connection to the guest .*" + c.message)))
 			g.Expect(report.Count(results)[report.Pass]).To(Equal(len(results) - 1))
 		}
 	})
@@ -198,7 +198,7 @@ func TestTimeWhileQEMUIsStoppedDoesNotCountTowardsTheTimeout(t *testing.T) {
 func TestInterruptKeepsTheResultsSoFar(t *testing.T) {
 	g, r := NewWithT(t), startRun(t, toolbox.Auto)
 	g.Expect(r.cmd.Process.Signal(os.Interrupt)).To(Succeed())
-	g.Expect(r.results(t)).To(ContainElement(errorWith("interrupted")))
+	g.Expect(r.results(t)).To(ContainElement(errorResultMatching("interrupted")))
 	g.Expect(r.qemu.alive()).To(BeFalse())
 }
 

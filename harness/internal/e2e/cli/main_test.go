@@ -17,8 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 )
 
-// checkout is the root folder of the repository.
-const checkout = "../../../.."
+const repoRoot = "../../../.."
 
 // TestMain builds abilab and puts it first on PATH.
 func TestMain(m *testing.M) {
@@ -30,7 +29,7 @@ func TestMain(m *testing.M) {
 
 	// -buildvcs=false keeps the git revision out of the binary, so the tests do not depend on the state of the
 	// checkout.
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, checkout+"/cmd/abilab").CombinedOutput()
+	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, repoRoot+"/cmd/abilab").CombinedOutput()
 	if err = errors.Join(err, os.Setenv("PATH", bin+":"+os.Getenv("PATH"))); err != nil {
 		panic(fmt.Sprintf("building abilab: %v\n%s", err, output))
 	}
@@ -56,7 +55,7 @@ func TestScripts(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	checkoutDir, err := filepath.Abs(checkout)
+	checkoutDir, err := filepath.Abs(repoRoot)
 	if err != nil {
 		t.Fatal(err)
 	}

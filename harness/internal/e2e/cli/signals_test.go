@@ -27,10 +27,10 @@ func expectInterrupted(t *testing.T, cmd *exec.Cmd, signal os.Signal) {
 }
 
 func TestABlockedFIFOReadDoesNotDelayASignal(t *testing.T) {
-	for _, line := range []string{"run --known", "run --baseline", "list --system", "report"} {
+	for _, commandLine := range []string{"run --known", "run --baseline", "list --system", "report"} {
 		g, fifo := NewWithT(t), filepath.Join(t.TempDir(), "silent.toml")
 		g.Expect(unix.Mkfifo(fifo, 0o600)).To(Succeed())
-		cmd := exec.CommandContext(t.Context(), "abilab", append(strings.Fields(line), fifo)...)
+		cmd := exec.CommandContext(t.Context(), "abilab", append(strings.Fields(commandLine), fifo)...)
 		g.Expect(cmd.Start()).To(Succeed())
 
 		// A non-blocking open for writing succeeds only after the command has opened the FIFO for reading.
@@ -38,7 +38,7 @@ func TestABlockedFIFOReadDoesNotDelayASignal(t *testing.T) {
 		g.Eventually(func() (err error) {
 			writer, err = os.OpenFile(fifo, os.O_WRONLY|unix.O_NONBLOCK, 0)
 			return err
-		}, time.Minute).Should(Succeed(), line)
+		}, time.Minute).Should(Succeed(), commandLine)
 
 		expectInterrupted(t, cmd, syscall.SIGTERM)
 		g.Expect(writer.Close()).To(Succeed())

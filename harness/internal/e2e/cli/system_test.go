@@ -30,7 +30,7 @@ func klibcWithRunScript(t *testing.T, script string, edits ...string) (file stri
 		t.Skip("the programs are for amd64, and run on the host")
 	}
 
-	builtIn, err := os.ReadFile(checkout + "/images/systems/klibc.toml")
+	builtIn, err := os.ReadFile(repoRoot + "/images/systems/klibc.toml")
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	text := strings.NewReplacer(edits...).Replace(string(builtIn)) + "[run]\n"
 	command := fmt.Sprintf("command = ['sh', '-c', '%s', 'runner']\n", script)
@@ -52,22 +52,23 @@ func TestAFailingRunCommandIsNeverAPass(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
 			file, line := klibcWithRunScript(t, script)
-			status, printed, results := abilabRun(t, "errno/kept-where-documented", "--system", file)
-			g.Expect(status).To(Equal(report.CouldNotTest), printed)
+			status, output, results := abilabRun(t, "errno/kept-where-documented", "--system", file)
+			g.Expect(status).To(Equal(report.CouldNotTest), output)
 			g.Expect(results.Results).
 				To(HaveExactElements(HaveField("Message", HavePrefix("%s:%d: sh does not run programs", file, line))))
 		})
 	}
 }
 
-// The self-test's argument contains * and ;. A shell that wrongly expands it must not run a file that * matches.
+// abilab tests a system's run command with an argument that contains * and ;. If the command passes that argument to a
+// shell, the shell must not run a file that * matches.
 func TestARunCommandThatUsesAShellDoesNotExecuteArguments(t *testing.T) {
 	g, home := NewWithT(t), t.TempDir()
 	g.Expect(os.WriteFile(filepath.Join(home, "bystander"), []byte("#!/bin/sh\n: >ran"), 0o755)).To(Succeed())
 	file, _ := klibcWithRunScript(t, fmt.Sprintf(`cd %s; PATH=. /bin/sh -c "$*"`, home))
-	status, printed, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
-	g.Expect(status).To(Equal(report.CouldNotTest), printed)
-	g.Expect(printed).To(ContainSubstring("set run.remote to true"))
+	status, output, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
+	g.Expect(status).To(Equal(report.CouldNotTest), output)
+	g.Expect(output).To(ContainSubstring("set run.remote to true"))
 	g.Expect(filepath.Join(home, "ran")).NotTo(BeAnExistingFile())
 }
 
@@ -75,7 +76,7 @@ func TestWrongExpectationsInASystemFileAreDetected(t *testing.T) {
 	for _, c := range []struct {
 		old, replacement string
 		status           report.Status
-		printed          string
+		wantOutput       string
 	}{
 		{"format", "format", report.Passed, "1 pass"},                     // the unchanged file
 		{`"global"`, `"static-tls"`, report.Failed, `home: saw "global"`}, // errno_home: where errno is stored
@@ -84,8 +85,8 @@ func TestWrongExpectationsInASystemFileAreDetected(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		file, _ := klibcWithRunScript(t, `exec "$@"`, c.old, c.replacement)
-		status, printed, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
-		g.Expect(status).To(Equal(c.status), printed)
-		g.Expect(printed).To(ContainSubstring(c.printed))
+		status, output, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
+		g.Expect(status).To(Equal(c.status), output)
+		g.Expect(output).To(ContainSubstring(c.wantOutput))
 	}
 }

@@ -24,8 +24,8 @@ import (
 
 func TestSystemWithAStaticToolchainRunsInAGuest(t *testing.T) {
 	g := NewWithT(t)
-	status, printed, results := abilabRun(t, "--system", checkout+"/docs/systems/dietlibc.toml")
-	t.Log(printed)
+	status, output, results := abilabRun(t, "--system", repoRoot+"/docs/systems/dietlibc.toml")
+	t.Log(output)
 	g.Expect(status).To(Equal(report.Passed))
 	g.Expect(report.Count(results.Results)[report.Pass]).To(BeNumerically(">=", 5))
 }
@@ -39,9 +39,9 @@ func TestSystemWhoseProgramsCannotRunInTheGuestIsRejected(t *testing.T) {
 		file := writeSystemFile(
 			t, fmt.Sprintf("format = 1\narch = %q\nlibcs = ['glibc']\ncompile.command = ['gcc']\n", arch),
 		)
-		status, printed, _ := abilabRun(t, "--system", file)
+		status, output, _ := abilabRun(t, "--system", file)
 		g.Expect(status).To(Equal(report.CouldNotTest))
-		g.Expect(printed).To(ContainSubstring(file + wantMessage))
+		g.Expect(output).To(ContainSubstring(file + wantMessage))
 	}
 }
 
@@ -53,14 +53,14 @@ func TestSystemWhoseCompilerLinksGlibcIsRejected(t *testing.T) {
 			fmt.Sprintf("format = 1\narch = %q\nlibcs = ['musl']\ncompile.command = ['gcc']\ncompile.link = [%q]\n"+
 				"run.command = ['env']\nexpect.libc_file = '*'", runtime.GOARCH, link),
 		)
-		status, printed, _ := abilabRun(t, "errno/threads-isolated", "--system", file)
-		g.Expect(status).To(Equal(report.CouldNotTest), printed)
-		g.Expect(printed).To(ContainSubstring(file + ":4: the compiler links glibc, and the file says musl"))
+		status, output, _ := abilabRun(t, "errno/threads-isolated", "--system", file)
+		g.Expect(status).To(Equal(report.CouldNotTest), output)
+		g.Expect(output).To(ContainSubstring(file + ":4: the compiler links glibc, and the file says musl"))
 
-		output, err := exec.CommandContext(t.Context(), "go", "test", "-run", "TestSuites", checkout+"/suites",
+		goTestOutput, err := exec.CommandContext(t.Context(), "go", "test", "-run", "TestSuites", repoRoot+"/suites",
 			"-args", "-system", file, "-ginkgo.focus", "errno/threads-isolated").CombinedOutput()
 		g.Expect(err).To(HaveOccurred())
-		g.Expect(string(output)).To(ContainSubstring("the compiler links glibc"))
+		g.Expect(string(goTestOutput)).To(ContainSubstring("the compiler links glibc"))
 	}
 }
 
@@ -143,18 +143,18 @@ reserve_bytes = 1024
 refusal = "cannot allocate memory in static TLS block"
 `, runtime.GOARCH, config, folder)
 
-	status, printed, results := abilabRun(
+	status, output, results := abilabRun(
 		t, "errno", "tls/*-as-documented", "tls/model-*", "--system", writeSystemFile(t, text),
 	)
 
-	t.Log(printed)
+	t.Log(output)
 	g.Expect(status).To(Equal(report.Passed))
 	g.Expect(report.Count(results.Results)[report.Pass]).To(BeNumerically(">=", 20))
 	g.Expect(os.ReadDir(folder)).To(BeEmpty())
 
 	// The checks must fail on glibc if the system file expects Bionic's static TLS surplus of 0 bytes and FreeBSD's
 	// dlopen error message.
-	status, printed, results = abilabRun(
+	status, output, results = abilabRun(
 		t,
 		"tls/*-as-documented",
 		"--system",
@@ -164,13 +164,13 @@ refusal = "cannot allocate memory in static TLS block"
 		),
 	)
 
-	g.Expect(status).To(Equal(report.Failed), printed)
+	g.Expect(status).To(Equal(report.Failed), output)
 	g.Expect(results.Results).To(HaveEach(HaveField("Outcome", report.Fail)))
 
 	// Without public key authentication, the server rejects the login.
 	noKeyFile := writeSystemFile(t, strings.Replace(text, `"-T"`, `"-T", "-o", "PubkeyAuthentication=no"`, 1))
-	status, printed, _ = abilabRun(t, "errno", "--system", noKeyFile)
+	status, output, _ = abilabRun(t, "errno", "--system", noKeyFile)
 	g.Expect(status).To(Equal(report.CouldNotTest))
-	g.Expect(printed).
+	g.Expect(output).
 		To(And(ContainSubstring(noKeyFile+":5: ssh does not run programs"), ContainSubstring("Permission denied")))
 }

@@ -26,10 +26,10 @@ func abilabRun(t *testing.T, args ...string) (report.Status, string, *report.Res
 	t.Helper()
 	out := t.TempDir()
 	cmd := exec.CommandContext(t.Context(), "abilab", append([]string{"run", "--out", out}, args...)...)
-	printed, _ := cmd.CombinedOutput()
+	output, _ := cmd.CombinedOutput()
 	results, err := report.Read(out)
-	NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(printed))
-	return report.Status(cmd.ProcessState.ExitCode()), string(printed), results
+	NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(output))
+	return report.Status(cmd.ProcessState.ExitCode()), string(output), results
 }
 
 func debianKernel(t *testing.T, arch target.Arch) *kernel.Kernel {
@@ -41,11 +41,11 @@ func debianKernel(t *testing.T, arch target.Arch) *kernel.Kernel {
 
 func TestKernelImagesAreRecognised(t *testing.T) {
 	for _, arch := range target.Arches {
-		g, stock := NewWithT(t), debianKernel(t, arch)
-		input, err := kernel.Locate([]string{stock.Image})
+		g, debian := NewWithT(t), debianKernel(t, arch)
+		input, err := kernel.Locate([]string{debian.Image})
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(input.Prebuilt).
-			To(And(HaveField("Arch", arch), HaveField("Name", stock.Name), HaveField("Version", stock.Version)))
+			To(And(HaveField("Arch", arch), HaveField("Name", debian.Name), HaveField("Version", debian.Version)))
 	}
 }
 
@@ -65,31 +65,31 @@ func TestModuleForAnotherKernelIsRejected(t *testing.T) {
 // image's path. edits are pairs of old and new text for its config.
 func installKernelCopy(t *testing.T, edits ...string) string {
 	t.Helper()
-	g, stock, root := NewWithT(t), debianKernel(t, target.ArchARM64), t.TempDir()
-	content, err := os.ReadFile(stock.Image)
+	g, debian, root := NewWithT(t), debianKernel(t, target.ArchARM64), t.TempDir()
+	content, err := os.ReadFile(debian.Image)
 	g.Expect(err).NotTo(HaveOccurred())
-	image := filepath.Join(root, "boot", filepath.Base(stock.Image))
+	image := filepath.Join(root, "boot", filepath.Base(debian.Image))
 	g.Expect(os.Mkdir(filepath.Dir(image), 0o755)).To(Succeed())
 	g.Expect(os.WriteFile(image, content, 0o644)).To(Succeed())
-	g.Expect(os.Symlink(filepath.Join(stock.Modules, "../.."), filepath.Join(root, "lib"))).To(Succeed())
-	config := strings.NewReplacer(edits...).Replace(string(stock.Config))
-	g.Expect(os.WriteFile(filepath.Join(root, "boot", "config-"+stock.Name), []byte(config), 0o644)).To(Succeed())
+	g.Expect(os.Symlink(filepath.Join(debian.Modules, "../.."), filepath.Join(root, "lib"))).To(Succeed())
+	config := strings.NewReplacer(edits...).Replace(string(debian.Config))
+	g.Expect(os.WriteFile(filepath.Join(root, "boot", "config-"+debian.Name), []byte(config), 0o644)).To(Succeed())
 	return image
 }
 
 func TestMissingConfigOptionsAreReported(t *testing.T) {
 	g := NewWithT(t)
-	status, printed, _ := abilabRun(t, "errno", "--kernel", installKernelCopy(t, "CONFIG_BUG=y", ""))
+	status, output, _ := abilabRun(t, "errno", "--kernel", installKernelCopy(t, "CONFIG_BUG=y", ""))
 	g.Expect(status).To(Equal(report.CouldNotTest))
-	g.Expect(printed).To(MatchRegexp(`cannot run a guest without CONFIG_BUG\n$`))
+	g.Expect(output).To(MatchRegexp(`cannot run a guest without CONFIG_BUG\n$`))
 
 	image := installKernelCopy(t, "CONFIG_COMPAT=y", "")
-	status, printed, results := abilabRun(
+	status, output, results := abilabRun(
 		t, "errno/threads-isolated", "compat/number-*", "--kernel", image, "--libc", "musl",
 	)
 
-	g.Expect(status).To(Equal(report.CouldNotTest), printed)
-	g.Expect(printed).
+	g.Expect(status).To(Equal(report.CouldNotTest), output)
+	g.Expect(output).
 		To(ContainSubstring("trixie/arm64/armv7/musl: some checks cannot run, because the kernel lacks CONFIG_COMPAT"))
 	skipped := func(why string) OmegaMatcher {
 		return And(HaveField("Outcome", report.Skip), HaveField("Message", ContainSubstring(why)))
@@ -109,10 +109,10 @@ func TestMissingConfigOptionsAreReported(t *testing.T) {
 func TestTheLibcInADestDirIsTheOneTested(t *testing.T) {
 	g, destDir := NewWithT(t), t.TempDir()
 	muslTarget := target.Target{Release: target.Trixie, Arch: target.ArchARM64, ABI: target.ARM64, Libc: target.Musl}
-	stock, err := labtest.Open(t, toolbox.Auto).Libc(t.Context(), muslTarget)
+	debianMusl, err := labtest.Open(t, toolbox.Auto).Libc(t.Context(), muslTarget)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/include"), os.DirFS(stock.IncludeDirs[0]))).To(Succeed())
-	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/lib"), os.DirFS(stock.LinkDirs[0]))).To(Succeed())
+	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/include"), os.DirFS(debianMusl.IncludeDirs[0]))).To(Succeed())
+	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/lib"), os.DirFS(debianMusl.LinkDirs[0]))).To(Succeed())
 	library := filepath.Join(destDir, "opt/lib/libc.so")
 
 	// The edit to libc.so keeps its path, version and size, so abilab can notice the edit only from the content.
@@ -121,16 +121,16 @@ func TestTheLibcInADestDirIsTheOneTested(t *testing.T) {
 		errorText string
 		want      report.Status
 	}{{"dynamic definition", report.Passed}, {"dynamic DEFINITION", report.Failed}} {
-		content, err := os.ReadFile(stock.LibraryFile)
+		content, err := os.ReadFile(debianMusl.LibraryFile)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(os.WriteFile(library, []byte(strings.Replace(string(content), "dynamic definition", c.errorText, 1)),
 			0o644)).
 			To(Succeed())
-		status, printed, results := abilabRun(
+		status, output, results := abilabRun(
 			t, "tls/assembly-many-variables", "errno/static-threads-isolated", "--libc", destDir,
 		)
 
-		g.Expect(status).To(Equal(c.want), printed)
+		g.Expect(status).To(Equal(c.want), output)
 		g.Expect(results.Inputs).To(And(HaveLen(1), HaveKey(muslTarget.String())))
 		g.Expect(cache.HashFile(library)).To(Equal(results.Inputs[muslTarget.String()].LoaderSHA256))
 	}
@@ -153,20 +153,20 @@ func TestHostRunnerUsesHostToolsAndNamesMissingOnes(t *testing.T) {
 		"musl",
 	}
 
-	status, printed, results := abilabRun(t, args...)
-	if strings.Contains(printed, "is not on the host's PATH") && os.Getenv("CI") == "" {
-		t.Skip("the host runner's test was skipped: ", printed)
+	status, output, results := abilabRun(t, args...)
+	if strings.Contains(output, "is not on the host's PATH") && os.Getenv("CI") == "" {
+		t.Skip("the host runner's test was skipped: ", output)
 	}
 
-	g.Expect(status).To(Equal(report.Passed), printed)
+	g.Expect(status).To(Equal(report.Passed), output)
 	g.Expect(results.Inputs).To(HaveEach(HaveField("Runner", "host")))
 
 	binary, err := exec.LookPath("abilab")
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Setenv("PATH", filepath.Dir(binary))
-	status, printed, _ = abilabRun(t, args...)
+	status, output, _ = abilabRun(t, args...)
 	g.Expect(status).To(Equal(report.CouldNotTest))
-	g.Expect(printed).To(MatchRegexp(`is not on the host's PATH: install the package (gcc|qemu-system)`))
+	g.Expect(output).To(MatchRegexp(`is not on the host's PATH: install the package (gcc|qemu-system)`))
 }
 
 func TestBuildFolderOlderThanItsSourceIsRejected(t *testing.T) {
@@ -184,10 +184,10 @@ func TestBuildFolderOlderThanItsSourceIsRejected(t *testing.T) {
 
 	g.Expect(os.Chtimes(dir+"/out/arch/arm64/boot/Image", time.Time{}, time.Now().Add(-time.Hour))).To(Succeed())
 
-	status, printed, _ := abilabRun(
+	status, output, _ := abilabRun(
 		t, "errno/threads-isolated", "--abi", "arm64", "--libc", "musl", "--kernel", dir+"/out",
 	)
 
 	g.Expect(status).To(Equal(report.CouldNotTest))
-	g.Expect(printed).To(MatchRegexp(`init/main.c has changed since the kernel in .*/out was built: run make there`))
+	g.Expect(output).To(MatchRegexp(`init/main.c has changed since the kernel in .*/out was built: run make there`))
 }

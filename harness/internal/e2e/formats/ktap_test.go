@@ -53,7 +53,7 @@ func TestKunitPyReadsEveryVerdict(t *testing.T) {
 		g, results, file := NewWithT(t), fakeResults(t, status == report.Failed),
 			filepath.Join(t.TempDir(), "parsed.json")
 		cmd := exec.CommandContext(t.Context(), "python3", "-B", kunit, "parse", "--json="+file,
-			render(t, status, "ktap", save(t, results)))
+			renderReport(t, status, "ktap", saveResults(t, results)))
 		output, err := cmd.CombinedOutput()
 		g.Expect(cmd.ProcessState.ExitCode()).To(BeEquivalentTo(status), "%v\n%.3000s", err, output)
 		g.Expect(string(output)).NotTo(ContainSubstring("[ERROR]"), "kunit.py found the text ill-formed")

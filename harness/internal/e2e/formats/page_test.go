@@ -26,12 +26,12 @@ const minContrastScript = `(() => {
 	return Math.floor(10 * Math.min(...ratios.map(ratio => Math.max(ratio, 1 / ratio))));
 })()`
 
-const atLeast45 = `^(4[5-9]|[5-9]\d)$`
+const atLeast45Pattern = `^(4[5-9]|[5-9]\d)$`
 
 func TestHTMLReportWorksInChromium(t *testing.T) {
 	g, results, b := NewWithT(t), fakeResults(t, mixedOutcomes), openBrowser(t)
-	baseline := save(t, fakeResults(t, allPass))
-	url := "file://" + render(t, report.Failed, "html", save(t, results), "--baseline", baseline)
+	baseline := saveResults(t, fakeResults(t, allPass))
+	url := "file://" + renderReport(t, report.Failed, "html", saveResults(t, results), "--baseline", baseline)
 	b.setDisplay("light", 1500, 950)
 	b.load(url)
 	const focusedElement = "document.activeElement"
@@ -61,7 +61,7 @@ func TestHTMLReportWorksInChromium(t *testing.T) {
 	for scheme, background := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(17, 20, 24)"} {
 		b.setDisplay(scheme, 1500, 950)
 		g.Expect(b.eval("getComputedStyle(document.body).backgroundColor")).To(Equal(background))
-		g.Expect(b.eval(minContrastScript)).To(MatchRegexp(atLeast45), "ten times the contrast, in "+scheme)
+		g.Expect(b.eval(minContrastScript)).To(MatchRegexp(atLeast45Pattern), "ten times the contrast, in "+scheme)
 		b.eval("chart.scrollIntoView()")
 		b.screenshot(scheme + "-chart")
 		b.eval("scrollTo(0, 0)")
@@ -129,15 +129,15 @@ func TestHTMLReportWorksInChromium(t *testing.T) {
 func TestNightlyJobResultsAppearInTheGrid(t *testing.T) {
 	g, b := NewWithT(t), openBrowser(t)
 	// Each job of the nightly run has a result "part/JOB" on the pseudo-target "nightly".
-	jobResults := save(t, &report.Results{Format: report.Format, Results: []report.Result{
+	jobResults := saveResults(t, &report.Results{Format: report.Format, Results: []report.Result{
 		{Check: "part/shard-1", Target: "nightly", Outcome: report.Pass, Message: "the end of its log"},
 		{Check: "part/mutants", Target: "nightly", Outcome: report.Error, Message: "mutants is missing"},
 	}})
 
 	// The first case is a nightly run in which no check ran.
-	for _, folders := range [][]string{{jobResults}, {save(t, fakeResults(t, allPass)), jobResults}} {
+	for _, folders := range [][]string{{jobResults}, {saveResults(t, fakeResults(t, allPass)), jobResults}} {
 		b.setDisplay("light", 1500, 950)
-		b.load("file://" + render(t, report.CouldNotTest, "html", folders...))
+		b.load("file://" + renderReport(t, report.CouldNotTest, "html", folders...))
 		g.Expect(b.text("#notices")).To(ContainSubstring("mutants is missing"))
 		b.eval(`[...document.querySelectorAll("tr.check")].find(row => row.cells[0].innerText === "part/shard-1")
 			.querySelector("[data-cell]").click()`)

@@ -15,8 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// fakePatch returns results that pass with and without a patch. The patch has one changed line in each state: ran,
-// not-run, unknown and not-built.
+// fakePatch returns the results of a run with --base, in which all checks pass. The patch has one changed line in each
+// state: ran, not-run, unknown and not-built.
 func fakePatch(t *testing.T) *report.Results {
 	t.Helper()
 	const file = "fs/demo.c"
@@ -50,7 +50,7 @@ func (b *browser) expectReadableAndEscaped(name string) {
 
 	for _, scheme := range []string{"dark", "light"} {
 		b.setDisplay(scheme, 1300, 900)
-		g.Expect(b.eval(minContrastScript)).To(MatchRegexp(atLeast45), "ten times the contrast, in "+scheme)
+		g.Expect(b.eval(minContrastScript)).To(MatchRegexp(atLeast45Pattern), "ten times the contrast, in "+scheme)
 		b.screenshot(name + "-" + scheme)
 	}
 
@@ -60,7 +60,7 @@ func (b *browser) expectReadableAndEscaped(name string) {
 
 func TestPatchPageShowsLineStatesAndLinksToChecks(t *testing.T) {
 	g, b := NewWithT(t), openBrowser(t)
-	b.load("file://" + filepath.Join(save(t, fakePatch(t)), "patch.html"))
+	b.load("file://" + filepath.Join(saveResults(t, fakePatch(t)), "patch.html"))
 	b.expectReadableAndEscaped("patch")
 
 	g.Expect(b.text("#reason")).To(Equal("no regression; 1 of 4 changed lines ran"))

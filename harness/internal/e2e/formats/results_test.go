@@ -53,7 +53,8 @@ func fakeResults(t *testing.T, mixed bool) *report.Results {
 		r := &results.Results[i]
 		r.Outcome, results.Rerun[r.Target] = report.Pass, "abilab run "+report.AnyCheck+" --arch arm64"
 		if slices.Contains(suites.Headroom.Checks, r.Check) { // data for the report's chart of free static TLS
-			r.Facts[suites.Headroom.Fact] = report.Int(map[bool]int{true: 1664}[r.Check == failingCheck])
+			freeBytes := map[string]int{failingCheck: 1664}[r.Check]
+			r.Facts[suites.Headroom.Fact] = report.Int(freeBytes)
 		}
 
 		switch checkAndTarget := r.Check + " " + r.Target; {
@@ -74,15 +75,15 @@ func fakeResults(t *testing.T, mixed bool) *report.Results {
 	return results
 }
 
-func save(t *testing.T, results *report.Results) string {
+func saveResults(t *testing.T, results *report.Results) string {
 	t.Helper()
 	folder := t.TempDir()
 	NewWithT(t).Expect(report.Folder(folder).WriteReport(report.Report{Results: results})).To(Succeed())
 	return folder
 }
 
-// render runs "abilab report", saves its output in a file, and returns the file's path.
-func render(t *testing.T, want report.Status, format string, args ...string) string {
+// renderReport runs "abilab report", saves its output in a file, and returns the file's path.
+func renderReport(t *testing.T, want report.Status, format string, args ...string) string {
 	t.Helper()
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "report."+format)
 	cmd := exec.CommandContext(t.Context(), *abilab, append([]string{"report", "--format", format}, args...)...)

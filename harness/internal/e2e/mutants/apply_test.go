@@ -45,7 +45,7 @@ func restoreAtEnd(t *testing.T, tree labtest.Tree, files ...string) {
 		originals[name] = readSource(t, tree, name)
 	}
 
-	// While this marker file is missing, Unpack treats the tree as modified.
+	// While this marker file is missing, labtest's Unpack treats the tree as modified.
 	g.Expect(os.Remove(tree.PristineMarker())).To(Succeed())
 	t.Cleanup(func() {
 		for name, content := range originals {

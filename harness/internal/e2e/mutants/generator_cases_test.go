@@ -59,7 +59,7 @@ func TestGeneratorNegatesConditionsDropsStatementsAndAddsOffByOnes(t *testing.T)
 }
 
 func TestGeneratorMutatesOnlyTLSStatementsWhenAsked(t *testing.T) {
-	NewWithT(t).Expect(changedLines(t, mutatedFile{tlsPartsOf: "load"})).To(Equal([]string{
+	NewWithT(t).Expect(changedLines(t, mutatedFile{mixedFunctions: "load"})).To(Equal([]string{
 		"if (!(p->tls.size)) count++;",
 		"if (p->tls.size) ;",
 		";",

@@ -15,8 +15,8 @@ type mutatedFile struct {
 	file string
 	// wholeFunctions names the functions in which every statement is mutated, separated by spaces.
 	wholeFunctions string
-	// tlsPartsOf names the functions that also do other work. Only their statements about TLS are mutated.
-	tlsPartsOf string
+	// mixedFunctions names the functions that also do other work. Only their statements about TLS are mutated.
+	mixedFunctions string
 }
 
 // mutation replaces the bytes of a file from start to end.
@@ -50,54 +50,54 @@ func (f mutatedFile) mutations(text string) ([]mutation, error) {
 	}
 
 	wholeFunctions := strings.Fields(f.wholeFunctions)
-	for _, name := range slices.Concat(wholeFunctions, strings.Fields(f.tlsPartsOf)) {
-		found := slices.IndexFunc(outline.Definitions, func(d *csource.Definition) bool {
+	for _, name := range slices.Concat(wholeFunctions, strings.Fields(f.mixedFunctions)) {
+		index := slices.IndexFunc(outline.Definitions, func(d *csource.Definition) bool {
 			return d.Kind == csource.Function && d.Name() == name
 		})
-		if found < 0 {
+		if index < 0 {
 			return nil, fmt.Errorf("%s has no function %s", f.file, name)
 		}
-		body := csource.ParseStatements(g.tokens, outline.Definitions[found].Body)
+		body := csource.ParseStatements(g.tokens, outline.Definitions[index].Body)
 		g.visit(body, slices.Contains(wholeFunctions, name))
 	}
-	return g.found, nil
+	return g.mutations, nil
 }
 
 type generator struct {
 	file       string
 	tokens     csource.Tokens
 	lineStarts []int
-	found      []mutation
+	mutations  []mutation
 }
 
 var tlsWord = regexp.MustCompile(`(?i)tls|dtv|slotinfo|tpoff|dtp`)
 
-// visit mutates a statement if it matches tlsWord, or if underTLS is set. underTLS is set below a condition that
-// matches tlsWord, and throughout each function in wholeFunctions.
-func (g *generator) visit(s *csource.Statement, underTLS bool) {
+// visit mutates a statement if it matches tlsWord, or if inTLSCode is set. inTLSCode is set in the body of a condition
+// that matches tlsWord, and throughout each function in wholeFunctions.
+func (g *generator) visit(s *csource.Statement, inTLSCode bool) {
 	if s == nil {
 		return
 	}
 
-	// ownTokens leaves out the statements that are nested in s.
+	// ownTokens is the condition of an if or a loop, or the whole of a statement that has no body.
 	ownTokens := s.Condition
 	if s.Kind == csource.Simple || s.Kind == csource.Jump {
 		ownTokens = s.Span
 	}
-	aboutTLS := underTLS || tlsWord.MatchString(g.tokens.In(ownTokens).Key())
+	isTLSCode := inTLSCode || tlsWord.MatchString(g.tokens.In(ownTokens).Key())
 
 	// Do not mutate assertions, because removing one does not change the behaviour of a correct libc.
-	if aboutTLS && ownTokens.First < ownTokens.End && !g.tokens.Is(ownTokens.First, "assert") {
+	if isTLSCode && ownTokens.First < ownTokens.End && !g.tokens.Is(ownTokens.First, "assert") {
 		g.negateCondition(s)
 		g.dropStatement(s)
 		g.addOffByOne(ownTokens)
 	}
 
 	for _, child := range s.Children {
-		g.visit(child, aboutTLS)
+		g.visit(child, isTLSCode)
 	}
-	g.visit(s.Body, aboutTLS)
-	g.visit(s.Else, underTLS) // the rest of an else-if chain is often about something else
+	g.visit(s.Body, isTLSCode)
+	g.visit(s.Else, inTLSCode) // the rest of an else-if chain is often about something else
 }
 
 func (g *generator) negateCondition(s *csource.Statement) {
@@ -130,7 +130,7 @@ var offByOneOperator = map[string]string{"<": "<=", "<=": "<", ">": ">=", ">=": 
 // addOffByOne adds an off-by-one mutation for each <, <=, > and >= in a span.
 func (g *generator) addOffByOne(span csource.Span) {
 	for i := span.First; i < span.End; i++ {
-		if newOperator, isBound := offByOneOperator[g.tokens.Text(i)]; isBound {
+		if newOperator, isComparison := offByOneOperator[g.tokens.Text(i)]; isComparison {
 			before, after := g.tokens[span.First:i], g.tokens[i+1:span.End]
 			g.replace(csource.Span{First: i, End: i + 1}, newOperator,
 				fmt.Sprintf("move the bound: `%s [%s to %s] %s`", before, g.tokens.Text(i), newOperator, after))
@@ -141,7 +141,7 @@ func (g *generator) addOffByOne(span csource.Span) {
 func (g *generator) replace(span csource.Span, replacement, description string) {
 	offset := func(token csource.Token) int { return g.lineStarts[token.Line-1] + token.Column - 1 }
 	first, last := g.tokens[span.First], g.tokens[span.End-1]
-	g.found = append(g.found, mutation{
+	g.mutations = append(g.mutations, mutation{
 		file: g.file, line: first.Line, start: offset(first), end: offset(last) + len(last.Text),
 		replacement: replacement, description: description,
 	})

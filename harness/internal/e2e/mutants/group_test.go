@@ -47,10 +47,10 @@ var (
 // groupTree is a group's unpacked source.
 type groupTree struct {
 	labtest.Tree
-	args []string
+	args []string // for abilab run, to select this tree and its targets
 
-	unpatched      *report.Results
-	triedUnpatched bool
+	unpatchedResults *report.Results
+	triedUnpatched   bool
 }
 
 func (g group) unpack(t *testing.T) *groupTree {
@@ -79,11 +79,11 @@ func (g *groupTree) runUnpatchedOnce(t *testing.T, checks ...string) {
 		}
 
 		if !reportErrors(t, results) {
-			g.unpatched = results
+			g.unpatchedResults = results
 		}
 	}
 
-	if g.unpatched == nil {
+	if g.unpatchedResults == nil {
 		t.Fatal("the unpatched tree could not be tested")
 	}
 }

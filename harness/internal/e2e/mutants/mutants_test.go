@@ -19,7 +19,7 @@ var patchesDir = flag.String("patches", committedPatches, "a folder of patches, 
 // TestMutants runs the suites on each mutant (a patch that adds one bug) in the -patches folder, and fails if they
 // catch too few of the bugs. A group is a source tree and the targets that it is built for, such as musl-arm64.
 func TestMutants(t *testing.T) {
-	var tried []mutantResult
+	var results []mutantResult
 	for _, group := range groups {
 		mutants := readMutants(t, *patchesDir, group.name)
 		if len(mutants) == 0 {
@@ -32,8 +32,8 @@ func TestMutants(t *testing.T) {
 				t.Run(m.name, func(t *testing.T) {
 					result := mutantResult{mutant: m}
 					defer func() { // also after t.Fatal
-						tried = append(tried, result)
-						fmt.Printf("%s/%s (%s): %s\n", m.group, m.name, m.origin, result.verdict())
+						results = append(results, result)
+						fmt.Printf("%s/%s (%s): %s\n", m.group, m.name, m.origin, result.summary())
 					}()
 
 					if m.suite() == "compat" && m.origin != invented {
@@ -46,9 +46,9 @@ func TestMutants(t *testing.T) {
 		})
 	}
 
-	fmt.Print("\n", report.Table(resultRows(tried)), "\n", report.Table(scoreRows(tried)), "\n")
-	NewWithT(t).Expect(tried).NotTo(BeEmpty(), "no mutant was selected")
-	for _, problem := range scoreProblems(tried) {
+	fmt.Print("\n", report.Table(resultRows(results)), "\n", report.Table(scoreRows(results)), "\n")
+	NewWithT(t).Expect(results).NotTo(BeEmpty(), "no mutant was selected")
+	for _, problem := range scoreProblems(results) {
 		t.Error(problem)
 	}
 }
@@ -61,14 +61,14 @@ func tryMutant(t *testing.T, tree *groupTree, m mutant) (caughtBy []string, miss
 	apply(t, tree.Tree, m.path)
 
 	selections := [][]string{{m.suite()}}
-	if others := otherSuites(tree.unpatched, m.suite()); m.origin != invented && len(others) > 0 {
+	if others := otherSuites(tree.unpatchedResults, m.suite()); m.origin != invented && len(others) > 0 {
 		selections = append(selections, others)
 	}
 
 	for _, suites := range selections {
 		results := tree.run(t, suites...)
 		hasErrors := reportErrors(t, results)
-		if caughtBy = newFailures(tree.unpatched, results); len(caughtBy) > 0 || hasErrors {
+		if caughtBy = newFailures(tree.unpatchedResults, results); len(caughtBy) > 0 || hasErrors {
 			return caughtBy, false
 		}
 	}
@@ -96,11 +96,11 @@ func tryMutantWithBase(t *testing.T, g group, m mutant) (caughtBy []string, miss
 	return caughtBy, len(caughtBy) == 0
 }
 
-// otherSuites returns the suites other than own that have checks for the group's targets.
-func otherSuites(unpatched *report.Results, own string) (suites []string) {
+// otherSuites returns the suites that ran on the unpatched tree, except the excluded one.
+func otherSuites(unpatched *report.Results, excluded string) (suites []string) {
 	for _, result := range unpatched.Results {
 		suite := report.SuiteOf(result.Check)
-		if suite != own && result.Check != report.BootCheck && !slices.Contains(suites, suite) {
+		if suite != excluded && result.Check != report.BootCheck && !slices.Contains(suites, suite) {
 			suites = append(suites, suite)
 		}
 	}

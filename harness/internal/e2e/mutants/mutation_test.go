@@ -26,12 +26,12 @@ var mutatedLibcs = []struct {
 	files []mutatedFile
 }{
 	{muslARM64, []mutatedFile{
-		{file: "src/env/__init_tls.c", wholeFunctions: "__copy_tls", tlsPartsOf: "static_init_tls"},
+		{file: "src/env/__init_tls.c", wholeFunctions: "__copy_tls", mixedFunctions: "static_init_tls"},
 		{file: "src/env/__reset_tls.c", wholeFunctions: "__reset_tls"},
-		{file: "src/thread/pthread_create.c", tlsPartsOf: "__pthread_create"},
+		{file: "src/thread/pthread_create.c", mixedFunctions: "__pthread_create"},
 		{
 			file: "ldso/dynlink.c", wholeFunctions: "update_tls_size install_new_tls",
-			tlsPartsOf: "do_relocs map_library load_library __dls2b __dls3 dlopen do_dlsym dl_iterate_phdr",
+			mixedFunctions: "do_relocs map_library load_library __dls2b __dls3 dlopen do_dlsym dl_iterate_phdr",
 		},
 	}},
 	{glibcARM64, []mutatedFile{
@@ -41,7 +41,7 @@ var mutatedLibcs = []struct {
 			update_get_addr __tls_get_addr _dl_tls_get_addr_soft _dl_tls_initial_modid_limit_setup
 			_dl_add_to_slotinfo init_one_static_tls _dl_init_static_tls`},
 		{file: "elf/dl-open.c", wholeFunctions: "resize_tls_slotinfo update_tls_slotinfo"},
-		{file: "elf/dl-close.c", wholeFunctions: "remove_slotinfo", tlsPartsOf: "_dl_close_worker"},
+		{file: "elf/dl-close.c", wholeFunctions: "remove_slotinfo", mixedFunctions: "_dl_close_worker"},
 		{file: "elf/dl-reloc.c", wholeFunctions: "_dl_try_allocate_static_tls _dl_allocate_static_tls"},
 	}},
 }
@@ -122,8 +122,8 @@ func tryMutation(t *testing.T, tree *groupTree, m mutation) mutationResult {
 
 	for _, selection := range []string{smokeCheck, "tls", "errno"} {
 		results := tree.run(t, selection)
-		if failures := newFailures(tree.unpatched, results); len(failures) > 0 {
-			t.Log("caught by", mutantResult{caughtBy: failures}.verdict())
+		if failures := newFailures(tree.unpatchedResults, results); len(failures) > 0 {
+			t.Log("caught by", mutantResult{caughtBy: failures}.summary())
 			return caught
 		}
 

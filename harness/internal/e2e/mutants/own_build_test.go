@@ -41,7 +41,8 @@ func muslWithBug(t *testing.T) string {
 	return dir
 }
 
-// checkTree runs one check on the host's own ABI, and requires that the tree is not written to.
+// checkTree runs one check on a musl tree, for the host's ABI, and requires that the tree is not written to. It returns
+// the description of the tested libc from results.json.
 func checkTree(t *testing.T, dir string, want report.Status) report.Inputs {
 	t.Helper()
 	g := NewWithT(t)
@@ -56,22 +57,22 @@ func checkTree(t *testing.T, dir string, want report.Status) report.Inputs {
 
 func TestMuslBuiltInItsTreeIsReusedOnlyIfUpToDate(t *testing.T) {
 	g, dir := NewWithT(t), muslWithBug(t)
-	inTree := func(script string) { labtest.MustRun(t, "sh", "-ec", `cd "$0"; `+script, dir) }
+	runInTree := func(script string) { labtest.MustRun(t, "sh", "-ec", `cd "$0"; `+script, dir) }
 
-	inTree(`./configure CC=gcc CFLAGS='-O0 -DBUG'`)
+	runInTree(`./configure CC=gcc CFLAGS='-O0 -DBUG'`)
 	g.Expect(checkTree(t, dir, report.Failed).LibcCompiler).To(MatchRegexp(`^GCC.*, CFLAGS=-O0 -DBUG$`))
 
 	// This make overrides CFLAGS, and so leaves out the bug. config.mak still has -DBUG, so the check passes only if
 	// abilab uses the tree's own build and does not rebuild it.
-	inTree(`make -j"$(nproc)" CFLAGS=-O0`)
+	runInTree(`make -j"$(nproc)" CFLAGS=-O0`)
 	g.Expect(cache.HashFile(dir + "/lib/libc.so")).To(Equal(checkTree(t, dir, report.Passed).LibcSHA256))
 
-	inTree(`echo >> src/errno/__errno_location.c`)
+	runInTree(`echo >> src/errno/__errno_location.c`)
 	checkTree(t, dir, report.Failed)
 
 	// The #undef fixes the source. musl's Makefile does not track this header, so the tree's own build still has the
 	// bug. The check passes only if abilab notices that and rebuilds.
-	inTree(`make -j"$(nproc)"; echo '#undef BUG' >> src/include/errno.h; make`)
+	runInTree(`make -j"$(nproc)"; echo '#undef BUG' >> src/include/errno.h; make`)
 	checkTree(t, dir, report.Passed)
 }
 

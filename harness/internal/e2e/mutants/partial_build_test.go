@@ -22,16 +22,16 @@ func TestPartialBuildOfGlibcEqualsAFullBuild(t *testing.T) {
 		return filepath.Clean(output[strings.LastIndex(output, "\n")+1:])
 	}
 
-	const code = "\nint __attribute__ ((used)) __edit_%s (void) { return 1; }\n"
+	const newFunction = "\nint __attribute__ ((used)) __edit_%s (void) { return 1; }\n"
 	for name, edits := range map[string]map[string]string{
-		"the loader and the libc": {"elf/dl-tls.c": code, "string/strerror_l.c": code},
-		"another library":         {"resolv/ns_date.c": code},
+		"the loader and the libc": {"elf/dl-tls.c": newFunction, "string/strerror_l.c": newFunction},
+		"another library":         {"resolv/ns_date.c": newFunction},
 		"an object that every library links": {
 			"elf/sofini.c": "\nstatic const int edit[4] __attribute__ ((used)) = { 1 };\n",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g, unedited := NewWithT(t), buildAndHash()
+			g, uneditedHash := NewWithT(t), buildAndHash()
 
 			files := []string{"NEWS"}
 			for file := range edits {
@@ -43,12 +43,12 @@ func TestPartialBuildOfGlibcEqualsAFullBuild(t *testing.T) {
 				text = strings.ReplaceAll(text, "%s", filepath.Dir(file))
 				writeSource(t, tree.Tree, file, readSource(t, tree.Tree, file)+text)
 			}
-			partial := buildAndHash()
-			g.Expect(partial).NotTo(Equal(unedited))
+			partialBuildHash := buildAndHash()
+			g.Expect(partialBuildHash).NotTo(Equal(uneditedHash))
 
 			// An edit to any file but a C or assembly file causes a full make.
 			writeSource(t, tree.Tree, "NEWS", "")
-			g.Expect(buildAndHash()).To(Equal(partial))
+			g.Expect(buildAndHash()).To(Equal(partialBuildHash))
 		})
 	}
 }

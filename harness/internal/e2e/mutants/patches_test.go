@@ -62,14 +62,14 @@ func readMutants(t *testing.T, dir, group string) (mutants []mutant) {
 // originOf finds a mutant's origin from the "Upstream:" and "Held-out:" lines before the diff.
 func originOf(patch string) (origin, error) {
 	header, _, _ := strings.Cut("\n"+patch, "\n--- ")
-	has := func(text string) bool { return strings.Contains(header+"\n", "\n"+text) }
+	hasLine := func(text string) bool { return strings.Contains(header+"\n", "\n"+text) }
 
-	switch upstream := has("Upstream: "); {
-	case !upstream && !has("Held-out:"):
+	switch upstream := hasLine("Upstream: "); {
+	case !upstream && !hasLine("Held-out:"):
 		return invented, nil
-	case upstream && has("Held-out: no\n"):
+	case upstream && hasLine("Held-out: no\n"):
 		return realBug, nil
-	case upstream && has("Held-out: yes\n"):
+	case upstream && hasLine("Held-out: yes\n"):
 		return realHeldOut, nil
 	}
 	return "", errors.New("a real bug needs an Upstream: line, and Held-out: yes or no")

@@ -21,7 +21,7 @@ type mutantResult struct {
 	missed   bool
 }
 
-func (r mutantResult) verdict() string {
+func (r mutantResult) summary() string {
 	const maxShown = 3
 	switch count := len(r.caughtBy); {
 	case count > maxShown:
@@ -37,7 +37,7 @@ func (r mutantResult) verdict() string {
 func resultRows(results []mutantResult) [][]string {
 	rows := [][]string{{"mutant", "origin", "caught by"}}
 	for _, r := range results {
-		rows = append(rows, []string{r.group + "/" + r.name, string(r.origin), r.verdict()})
+		rows = append(rows, []string{r.group + "/" + r.name, string(r.origin), r.summary()})
 	}
 	return rows
 }

@@ -53,23 +53,23 @@ func (p project) filesWithMarkers(t *testing.T, tree string, sites []site) map[s
 		lines[site.file][site.line-1] = site.withMarker(number)
 	}
 
-	snippet := func(name string) string {
+	readTestdata := func(name string) string {
 		return strings.ReplaceAll(readFile(t, "testdata", name), "ORACLE_MARKERS", strconv.Itoa(len(sites)))
 	}
 
 	files := map[string]string{}
 	for file := range lines {
-		files[file] = snippet(p.markerHeader) + strings.Join(lines[file], "\n")
+		files[file] = readTestdata(p.markerHeader) + strings.Join(lines[file], "\n")
 	}
 
 	if p.treeFlag == "--kernel" {
 		const alwaysBuilt = "kernel/reboot.c"
-		files[alwaysBuilt] = readFile(t, tree, alwaysBuilt) + snippet("kernel_report.c")
+		files[alwaysBuilt] = readFile(t, tree, alwaysBuilt) + readTestdata("kernel_report.c")
 	}
 	return files
 }
 
-// commit makes a child of HEAD that has the given files. It changes no branch, and neither the index nor the work tree.
+// commit makes a commit on top of HEAD that has the given files. It changes no branch, index or work tree.
 func commit(t *testing.T, tree string, files map[string]string) string {
 	t.Helper()
 	index := filepath.Join(t.TempDir(), "index")
@@ -99,9 +99,9 @@ func commit(t *testing.T, tree string, files map[string]string) string {
 type markerHits struct {
 	// checks has the id of each check that ran a program in which the marker was logged.
 	checks map[string]bool
-	// elsewhere has the key "agent" if the marker was logged for abilab's agent, and "background" if it was logged in
-	// an interrupt or a kernel thread.
-	elsewhere map[string]bool
+	// otherContexts has the key "agent" if the marker was logged for the guest's init process, and "background" if it
+	// was logged in an interrupt or a kernel thread.
+	otherContexts map[string]bool
 }
 
 var markerMessage = regexp.MustCompile(`oracle-marker (\d+) (\w+)`)
@@ -126,7 +126,7 @@ func readMarkers(t *testing.T, logs []string, markerCount int) []markerHits {
 				if match[2] == "program" {
 					hits[number].checks[check] = true
 				} else {
-					hits[number].elsewhere[match[2]] = true
+					hits[number].otherContexts[match[2]] = true
 				}
 			}
 		}

@@ -59,22 +59,22 @@ var projects = []project{
 		arch/arm64/kernel/sys_compat.c drivers/tty/tty_ioctl.c`)},
 }
 
-// finding is how the state that abilab gives a line compares with the line's marker.
-type finding string
+// comparison says whether abilab's coverage state for a line agrees with the line's marker.
+type comparison string
 
 const (
-	ranAndLogged       finding = "ran, and the marker was logged"
-	notRunAndNotLogged finding = "not-run or not-built, and the marker was not logged"
-	unknownLogged      finding = "unknown, and the marker was logged"
-	unknownNotLogged   finding = "unknown, and the marker was not logged"
-	notReported        finding = "left out as a line without code"
-	loggedInBackground finding = "ran, and the marker was logged only in an interrupt or a kernel thread"
-	timingDependent    finding = "a disagreement that another run did not repeat"
-	wronglyNotRun      finding = "not-run or not-built, but the marker was logged"
-	wronglyRan         finding = "ran, but the marker was not logged"
+	ranAndLogged       comparison = "ran, and the marker was logged"
+	notRunAndNotLogged comparison = "not-run or not-built, and the marker was not logged"
+	unknownLogged      comparison = "unknown, and the marker was logged"
+	unknownNotLogged   comparison = "unknown, and the marker was not logged"
+	notReported        comparison = "left out as a line without code"
+	loggedInBackground comparison = "ran, and the marker was logged only in an interrupt or a kernel thread"
+	timingDependent    comparison = "a disagreement that another run did not repeat"
+	wronglyNotRun      comparison = "not-run or not-built, but the marker was logged"
+	wronglyRan         comparison = "ran, but the marker was not logged"
 )
 
-var findings = []finding{
+var allComparisons = []comparison{
 	ranAndLogged, notRunAndNotLogged, unknownLogged, unknownNotLogged,
 	notReported, loggedInBackground, timingDependent, wronglyNotRun, wronglyRan,
 }
@@ -85,15 +85,15 @@ type observation struct {
 	marker   markerHits
 }
 
-// finding compares the state that abilab reported with whether the marker was logged.
-func (o observation) finding() finding {
-	ifLogged := func(yes, no finding) finding {
-		return map[bool]finding{true: yes, false: no}[len(o.marker.checks) > 0]
+// comparison compares the state that abilab reported with whether the marker was logged.
+func (o observation) comparison() comparison {
+	ifLogged := func(yes, no comparison) comparison {
+		return map[bool]comparison{true: yes, false: no}[len(o.marker.checks) > 0]
 	}
 
 	switch o.reported.State {
 	case report.Ran:
-		if o.marker.elsewhere["background"] {
+		if o.marker.otherContexts["background"] {
 			return ifLogged(ranAndLogged, loggedInBackground)
 		}
 		return ifLogged(ranAndLogged, wronglyRan)
@@ -106,7 +106,7 @@ func (o observation) finding() finding {
 	}
 }
 
-func (f finding) disagrees() bool { return f == wronglyNotRun || f == wronglyRan }
+func (c comparison) disagrees() bool { return c == wronglyNotRun || c == wronglyRan }
 
 func TestALineRanExactlyWhenItsMarkerIsLogged(t *testing.T) {
 	for _, p := range projects {
@@ -115,27 +115,27 @@ func TestALineRanExactlyWhenItsMarkerIsLogged(t *testing.T) {
 			sites := p.sample(t, tree)
 			base := commit(t, tree, p.filesWithMarkers(t, tree, sites))
 
-			first := p.observe(t, tree, base, sites)
-			found := make([]finding, len(sites))
-			for i, o := range first {
-				found[i] = o.finding()
+			firstRun := p.observe(t, tree, base, sites)
+			comparisons := make([]comparison, len(sites))
+			for i, o := range firstRun {
+				comparisons[i] = o.comparison()
 			}
 
 			// The markers and the coverage come from two runs, so a line that depends on timing can differ between
 			// them.
-			for run := 1; run < *maxRuns && slices.ContainsFunc(found, finding.disagrees); run++ {
+			for run := 1; run < *maxRuns && slices.ContainsFunc(comparisons, comparison.disagrees); run++ {
 				for i, o := range p.observe(t, tree, base, sites) {
-					if found[i].disagrees() && o.finding() != found[i] {
-						found[i] = timingDependent
+					if comparisons[i].disagrees() && o.comparison() != comparisons[i] {
+						comparisons[i] = timingDependent
 					}
 				}
 			}
 
-			printFindings(sites, first, found)
+			printComparisons(sites, firstRun, comparisons)
 			g := NewWithT(t)
-			g.Expect(count(found, wronglyRan)).To(BeZero(), string(wronglyRan))
-			g.Expect(count(found, wronglyNotRun)).To(BeNumerically("<=", len(sites)/100), string(wronglyNotRun))
-			g.Expect(min(count(found, ranAndLogged), count(found, notRunAndNotLogged))).To(
+			g.Expect(count(comparisons, wronglyRan)).To(BeZero(), string(wronglyRan))
+			g.Expect(count(comparisons, wronglyNotRun)).To(BeNumerically("<=", len(sites)/100), string(wronglyNotRun))
+			g.Expect(min(count(comparisons, ranAndLogged), count(comparisons, notRunAndNotLogged))).To(
 				BeNumerically(">=", len(sites)/5), "the sample must have many lines that ran, and many that did not")
 		})
 	}
@@ -166,10 +166,10 @@ func (p project) observe(t *testing.T, tree, base string, sites []site) []observ
 	observations := make([]observation, len(sites))
 	for i, marker := range readMarkers(t, logs, len(sites)) {
 		observations[i].marker = marker
-		if at := slices.IndexFunc(results.Patch.Lines, func(l report.ChangedLine) bool {
+		if index := slices.IndexFunc(results.Patch.Lines, func(l report.ChangedLine) bool {
 			return l.File == sites[i].file && l.Line == sites[i].line
-		}); at >= 0 {
-			observations[i].reported = results.Patch.Lines[at]
+		}); index >= 0 {
+			observations[i].reported = results.Patch.Lines[index]
 		}
 	}
 	return observations
@@ -208,18 +208,18 @@ func outcomesOf(results *report.Results) (outcomes []string) {
 	return outcomes
 }
 
-func count(found []finding, want finding) int {
-	return len(slices.DeleteFunc(slices.Clone(found), func(f finding) bool { return f != want }))
+func count(comparisons []comparison, want comparison) int {
+	return len(slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return c != want }))
 }
 
-// printFindings prints each line whose finding is neither ranAndLogged nor notRunAndNotLogged, and then the totals.
-func printFindings(sites []site, observations []observation, found []finding) {
+// printComparisons prints each line on which abilab and the marker do not clearly agree, and then the totals.
+func printComparisons(sites []site, observations []observation, comparisons []comparison) {
 	table := [][]string{{"state and marker result", "lines", "of which bodies without braces", "of which jumps"}}
 
-	for _, f := range findings {
+	for _, c := range allComparisons {
 		var bodies, jumps int
 		for i, s := range sites {
-			if found[i] != f {
+			if comparisons[i] != c {
 				continue
 			}
 
@@ -229,13 +229,14 @@ func printFindings(sites []site, observations []observation, found []finding) {
 			if jump.MatchString(strings.TrimSpace(s.text)) {
 				jumps++
 			}
-			if o := observations[i]; f != ranAndLogged && f != notRunAndNotLogged {
+			if o := observations[i]; c != ranAndLogged && c != notRunAndNotLogged {
 				fmt.Printf("%s: %s [%s %s; checks: %d reported, %d logged; logged elsewhere: %v]\n",
-					f, s, o.reported.State, o.reported.Reason,
-					len(o.reported.Checks), len(o.marker.checks), o.marker.elsewhere)
+					c, s, o.reported.State, o.reported.Reason,
+					len(o.reported.Checks), len(o.marker.checks), o.marker.otherContexts)
 			}
 		}
-		table = append(table, []string{string(f), fmt.Sprint(count(found, f)), fmt.Sprint(bodies), fmt.Sprint(jumps)})
+		table = append(table,
+			[]string{string(c), fmt.Sprint(count(comparisons, c)), fmt.Sprint(bodies), fmt.Sprint(jumps)})
 	}
 	fmt.Print("\n", report.Table(table), "\n")
 }

@@ -38,15 +38,15 @@ func (s site) String() string {
 // withMarker returns the line with a marker that is logged when the line is reached. The code is otherwise unchanged.
 func (s site) withMarker(number int) string {
 	marker, code := fmt.Sprintf("ORACLE_MARKER(%d)", number), strings.TrimLeft(s.text, " \t")
-	margin := strings.TrimSuffix(s.text, code)
+	indent := strings.TrimSuffix(s.text, code)
 
 	switch s.kind {
 	case elseIf:
-		return margin + strings.Replace(code, "(", "("+marker+", ", 1)
+		return indent + strings.Replace(code, "(", "("+marker+", ", 1)
 	case unbracedBody:
-		return margin + "if (" + marker + ", 0) {} else " + code
+		return indent + "if (" + marker + ", 0) {} else " + code
 	default:
-		return margin + marker + "; " + code
+		return indent + marker + "; " + code
 	}
 }
 

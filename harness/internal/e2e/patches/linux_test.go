@@ -20,37 +20,37 @@ func TestLinuxPatches(t *testing.T) {
 	const (
 		// The compat checks build kernel modules. That also tests the headers that abilab caches for the unpatched
 		// kernel.
-		args    = "errno/threads-isolated compat/number-* --kernel . --arch arm64 --abi armv7 --libc glibc"
-		ioctl   = "fs/ioctl.c"
-		lsmCall = "error = security_file_ioctl_compat(fd_file(f), cmd, arg);"
-		header  = "kernel/futex/futex.h"
-		entry   = "arch/arm64/kernel/entry.S"
-		newFile = "fs/ioctl_hook.c"
+		args      = "errno/threads-isolated compat/number-* --kernel . --arch arm64 --abi armv7 --libc glibc"
+		ioctlFile = "fs/ioctl.c"
+		lsmCall   = "error = security_file_ioctl_compat(fd_file(f), cmd, arg);"
+		header    = "kernel/futex/futex.h"
+		entryFile = "arch/arm64/kernel/entry.S"
+		newFile   = "fs/ioctl_hook.c"
 	)
 
 	newCheckout(t, labtest.Linux612, args).test(t, []patchCase{
 		{
 			name: "harmless, with a header and assembly",
 			edits: []edit{
-				{ioctl, lsmCall, "error = security_file_ioctl_compat(fd_file(f), cmd, (compat_ulong_t)arg);"},
+				{ioctlFile, lsmCall, "error = security_file_ioctl_compat(fd_file(f), cmd, (compat_ulong_t)arg);"},
 				{header, "if (!(op & FUTEX_PRIVATE_FLAG))", "if ((op & FUTEX_PRIVATE_FLAG) == 0)"},
-				{entry, "add\tx8, x0, x10", "add\tx8, x10, x0"},
+				{entryFile, "add\tx8, x0, x10", "add\tx8, x10, x0"},
 			},
-			wantStates: inEachFile(report.Ran, ioctl, header, entry),
+			wantStates: stateInEachFile(report.Ran, ioctlFile, header, entryFile),
 		},
 		{
-			name: "new, renamed and deleted files",
-			git:  []string{"mv fs/fs_pin.c fs/pin.c", "rm Documentation/filesystems/adfs.rst"},
+			name:        "new, renamed and deleted files",
+			gitCommands: []string{"mv fs/fs_pin.c fs/pin.c", "rm Documentation/filesystems/adfs.rst"},
 			edits: []edit{
 				{"fs/Makefile", "fs_pin.o", "pin.o ioctl_hook.o"},
 				{newFile, "", "int ioctl_hook(int error);\nint ioctl_hook(int error)\n{\n\treturn error;\n}\n"},
-				{ioctl, lsmCall, lsmCall + "\n\t{ int ioctl_hook(int); error = ioctl_hook(error); }"},
+				{ioctlFile, lsmCall, lsmCall + "\n\t{ int ioctl_hook(int); error = ioctl_hook(error); }"},
 			},
-			wantStates: inEachFile(report.Ran, ioctl, newFile),
+			wantStates: stateInEachFile(report.Ran, ioctlFile, newFile),
 		},
 		{
 			name:       "breaks a check",
-			edits:      []edit{{ioctl, lsmCall, "error = -EPERM;"}},
+			edits:      []edit{{ioctlFile, lsmCall, "error = -EPERM;"}},
 			wantStatus: report.Failed,
 			wantOutput: []string{"compat/number-.*: pass -> fail"},
 		},
@@ -64,20 +64,20 @@ func TestLinuxPatches(t *testing.T) {
 			name:       "in a function that is never called",
 			edits:      []edit{{"fs/statfs.c", "tmp.f_tfree = sbuf.f_bfree;", "tmp.f_tfree = 0;"}},
 			wantStatus: report.CouldNotTest,
-			wantStates: inEachFile(report.NotRun, "fs/statfs.c"),
+			wantStates: stateInEachFile(report.NotRun, "fs/statfs.c"),
 		},
 		{
 			name:       "for another arch",
 			edits:      []edit{{"arch/riscv/kernel/process.c", "regs->status = SR_PIE;", "regs->status = 0;"}},
 			wantStatus: report.CouldNotTest,
-			wantStates: inEachFile(report.NotBuilt, "arch/riscv/kernel/process.c"),
+			wantStates: stateInEachFile(report.NotBuilt, "arch/riscv/kernel/process.c"),
 		},
 		{
 			name: "in a file that the default config does not build",
 			edits: []edit{{"drivers/char/ttyprintk.c",
 				"tty_port_close(&tpkp->port, tty, filp);", "tty_hangup(tty);"}},
 			wantStatus: report.CouldNotTest,
-			wantStates: inEachFile(report.NotRun, "drivers/char/ttyprintk.c"),
+			wantStates: stateInEachFile(report.NotRun, "drivers/char/ttyprintk.c"),
 			wantOutput: []string{"the base and the patched kernel both get .*CONFIG_TTY_PRINTK"},
 		},
 	})
@@ -96,7 +96,7 @@ func TestConfiguredLinuxKeepsItsKCFLAGS(t *testing.T) {
 		edits: []edit{{"kernel/fork.c", commentLine,
 			"\t */\n#ifdef WITH_BUG\n\targs->tls = 0;\n#endif\n\t/*\n" + commentLine}},
 		wantStatus: report.Failed,
-		wantStates: inEachFile(report.Ran, "kernel/fork.c"),
+		wantStates: stateInEachFile(report.Ran, "kernel/fork.c"),
 	}
 	c.apply(t, withBug)
 

@@ -13,28 +13,28 @@ import (
 
 // Each of these patches needs a clean build.
 func TestMuslPatchesThatAddDeleteOrRenameFiles(t *testing.T) {
-	const override = "src/errno/aarch64/__errno_location.c"
+	const overridingFile = "src/errno/aarch64/__errno_location.c"
 	newCheckout(t, labtest.Musl, muslArgs).test(t, []patchCase{
 		{
 			name: "new file that overrides another",
-			edits: []edit{{override, "", "#include <errno.h>\n" +
+			edits: []edit{{overridingFile, "", "#include <errno.h>\n" +
 				"int *__errno_location(void)\n{\n\tstatic int shared;\n\treturn &shared;\n}\n" +
 				"weak_alias(__errno_location, ___errno_location);\n"}},
 			wantStatus: report.Failed,
-			wantStates: inEachFile(report.Ran, override),
+			wantStates: stateInEachFile(report.Ran, overridingFile),
 		},
 		{
-			name:       "deleted file",
-			git:        []string{"rm src/thread/aarch64/clone.s"},
-			wantStatus: report.Failed,
-			wantOutput: []string{"errno/threads-isolated: pass -> fail"},
+			name:        "deleted file",
+			gitCommands: []string{"rm src/thread/aarch64/clone.s"},
+			wantStatus:  report.Failed,
+			wantOutput:  []string{"errno/threads-isolated: pass -> fail"},
 		},
 		{
-			name: "renamed file",
-			git:  []string{"mv " + muslErrno + " src/errno/location.c"},
+			name:        "renamed file",
+			gitCommands: []string{"mv " + muslErrnoFile + " src/errno/location.c"},
 			edits: []edit{{"src/errno/location.c",
 				"&__pthread_self()->errno_val", "&(__pthread_self()->errno_val)"}},
-			wantStates: inEachFile(report.Ran, "src/errno/location.c"),
+			wantStates: stateInEachFile(report.Ran, "src/errno/location.c"),
 			wantOutput: []string{"1 of 1 changed lines? ran"},
 		},
 	})
@@ -44,9 +44,9 @@ func TestMuslPatchesThatAddDeleteOrRenameFiles(t *testing.T) {
 func TestConfiguredMuslKeepsItsCFLAGS(t *testing.T) {
 	c := newCheckout(t, labtest.Musl, strings.ReplaceAll(muslArgs, "arm64", runtime.GOARCH))
 	withBug := patchCase{
-		edits:      []edit{{muslErrno, "{\n", "{\n#ifdef BUG\n\tstatic int shared;\n\treturn &shared;\n#endif\n"}},
+		edits:      []edit{{muslErrnoFile, "{\n", "{\n#ifdef BUG\n\tstatic int shared;\n\treturn &shared;\n#endif\n"}},
 		wantStatus: report.Failed,
-		wantStates: inEachFile(report.Ran, muslErrno),
+		wantStates: stateInEachFile(report.Ran, muslErrnoFile),
 	}
 
 	t.Run("configured in the source tree", func(t *testing.T) {

@@ -12,21 +12,21 @@ import (
 
 const (
 	muslArgs        = "errno/threads-isolated errno/free-preserves --libc . --abi arm64"
-	muslErrno       = "src/errno/__errno_location.c"
+	muslErrnoFile   = "src/errno/__errno_location.c"
 	muslErrnoReturn = "return &__pthread_self()->errno_val;"
 )
 
 var (
 	muslHarmless = patchCase{
 		name: "harmless",
-		edits: []edit{{muslErrno, muslErrnoReturn,
+		edits: []edit{{muslErrnoFile, muslErrnoReturn,
 			"pthread_t self = __pthread_self();\n\treturn &self->errno_val;"}},
-		wantStates: inEachFile(report.Ran, muslErrno),
+		wantStates: stateInEachFile(report.Ran, muslErrnoFile),
 		wantOutput: []string{"2 of 2 changed lines ran"},
 	}
 	muslBreaking = patchCase{
 		name:       "breaks a check",
-		edits:      []edit{{muslErrno, muslErrnoReturn, "static int shared;\n\treturn &shared;"}},
+		edits:      []edit{{muslErrnoFile, muslErrnoReturn, "static int shared;\n\treturn &shared;"}},
 		wantStatus: report.Failed,
 		wantOutput: []string{"errno/threads-isolated: pass -> fail"},
 	}
@@ -40,14 +40,14 @@ func TestMuslPatches(t *testing.T) {
 			name:       "in a function that is never called",
 			edits:      []edit{{"src/prng/rand.c", "seed = s-1;", "seed = s-2;"}},
 			wantStatus: report.CouldNotTest,
-			wantStates: inEachFile(report.NotRun, "src/prng/rand.c"),
+			wantStates: stateInEachFile(report.NotRun, "src/prng/rand.c"),
 			wantOutput: []string{"patch not tested"},
 		},
 		{
 			name:       "for another arch",
 			edits:      []edit{{"src/thread/riscv64/clone.s", "ecall", "ebreak"}},
 			wantStatus: report.CouldNotTest,
-			wantStates: inEachFile(report.NotBuilt, "src/thread/riscv64/clone.s"),
+			wantStates: stateInEachFile(report.NotBuilt, "src/thread/riscv64/clone.s"),
 		},
 		{
 			name: "header and assembly",
@@ -55,11 +55,11 @@ func TestMuslPatches(t *testing.T) {
 				{"src/malloc/mallocng/meta.h", "return p[-3] & 31;", "return p[-3] % 32;"},
 				{"src/thread/aarch64/clone.s", "mov x2,x4", "add x2,x4,#0"},
 			},
-			wantStates: inEachFile(report.Ran, "src/malloc/mallocng/meta.h", "src/thread/aarch64/clone.s"),
+			wantStates: stateInEachFile(report.Ran, "src/malloc/mallocng/meta.h", "src/thread/aarch64/clone.s"),
 		},
 		{
 			name:       "does not compile",
-			edits:      []edit{{muslErrno, "errno_val", "no_such_member"}},
+			edits:      []edit{{muslErrnoFile, "errno_val", "no_such_member"}},
 			wantStatus: report.Failed,
 			wantOutput: []string{`\ssrc/errno/__errno_location.c:\d+:\d+: error`},
 		},

@@ -46,9 +46,9 @@ type edit struct{ file, old, new string }
 // patchCase is a patch, and what abilab must say about it.
 type patchCase struct {
 	name string
-	// git has the arguments of git commands to run before the edits.
-	git   []string
-	edits []edit
+	// gitCommands run before the edits. Each is written without the word git.
+	gitCommands []string
+	edits       []edit
 
 	wantStatus report.Status
 	// wantStates maps a file to a coverage state, such as ran or not-built, that at least one changed line must have.
@@ -59,7 +59,7 @@ type patchCase struct {
 
 var noPatch patchCase
 
-// checkout is a source tree, and the arguments that select it and the checks.
+// checkout is a git checkout of a kernel or libc, and the arguments of abilab run that select it and the checks.
 type checkout struct {
 	dir  string
 	args []string
@@ -85,7 +85,7 @@ func (c checkout) test(t *testing.T, cases []patchCase) {
 // apply resets the checkout, which removes any earlier patch, and then applies this patch.
 func (c checkout) apply(t *testing.T, patch patchCase) {
 	t.Helper()
-	for _, command := range append([]string{"reset --hard", "clean -dfx"}, patch.git...) {
+	for _, command := range append([]string{"reset --hard", "clean -dfx"}, patch.gitCommands...) {
 		labtest.Git(t, c.dir, strings.Fields(command)...)
 	}
 
@@ -147,8 +147,7 @@ func (c checkout) timestamps(t *testing.T) map[string][2]syscall.Timespec {
 	return timestamps
 }
 
-// inEachFile returns a wantStates that has the same state for each file.
-func inEachFile(state report.LineState, files ...string) map[string]report.LineState {
+func stateInEachFile(state report.LineState, files ...string) map[string]report.LineState {
 	states := map[string]report.LineState{}
 	for _, file := range files {
 		states[file] = state

@@ -33,8 +33,8 @@ func TestKernelFragmentHasWhatEveryCheckNeeds(t *testing.T) {
 	}
 }
 
-// A check can also name kernel options in its body, with g.Needs or g.Wants. Check.Scope does not list those options,
-// so this test searches the source of the suites for them.
+// A check can also ask for kernel options while it runs, with Guest.Needs or Guest.Wants. Check.Scope does not list
+// those options, so this test searches the source of the suites for them.
 func TestKernelFragmentsHaveEveryOptionThatASuiteNames(t *testing.T) {
 	g := NewWithT(t)
 	var fragments string

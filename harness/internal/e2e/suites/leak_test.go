@@ -25,8 +25,8 @@ import (
 // fixtures/compat/page_end.h scans ioctl arguments for the slab poison byte 0x6b.
 func TestCompatCheckFailsIfADriverReturnsUninitialisedHeap(t *testing.T) {
 	const (
-		afterClearing = "barrier_data(&out);"
-		leak          = `if (command == WITH_SIZE_OF(RECORDER_GET_CLEARED, out)) { \
+		lineAfterClearing = "barrier_data(&out);"
+		leakCode          = `if (command == WITH_SIZE_OF(RECORDER_GET_CLEARED, out)) { \
 			void *heap = kmalloc(sizeof(out), GFP_KERNEL | __GFP_NOFAIL); \
 			barrier_data(heap); memcpy(&out, heap, sizeof(out)); kfree(heap); }`
 	)
@@ -35,9 +35,9 @@ func TestCompatCheckFailsIfADriverReturnsUninitialisedHeap(t *testing.T) {
 	g.Expect(os.CopyFS(dir, fixtures.Suites)).To(Succeed())
 	driver := filepath.Join(dir, "compat/drivers/recorder_layouts.h")
 	source, err := os.ReadFile(driver)
-	g.Expect(string(source), err).To(ContainSubstring(afterClearing))
-	leaking := strings.Replace(string(source), afterClearing, leak+afterClearing, 1)
-	g.Expect(os.WriteFile(driver, []byte(leaking), 0o644)).To(Succeed())
+	g.Expect(string(source), err).To(ContainSubstring(lineAfterClearing))
+	leakingSource := strings.Replace(string(source), lineAfterClearing, leakCode+lineAfterClearing, 1)
+	g.Expect(os.WriteFile(driver, []byte(leakingSource), 0o644)).To(Succeed())
 
 	s := &session.Session{
 		Provisioner: labtest.Open(t, toolbox.Auto), Target: labtest.Target(target.ArchARM64), Console: io.Discard,

@@ -18,8 +18,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Every build uses -Wall -Wextra -Werror, so a full run also finds warnings. This test finds them sooner, and also in
-// files that no check uses.
+// Every build of abilab's C code uses -Wall -Wextra -Werror, so a full run also finds warnings. This test finds
+// them sooner, and also in files that no check uses.
 func TestCIsFreeOfWarnings(t *testing.T) {
 	provisioner := labtest.Open(t, toolbox.Auto)
 	for _, arch := range target.Arches {
@@ -63,8 +63,8 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 	}
 
 	targets, err := target.Selection{}.Targets()
-	for _, tgt := range targets {
-		err = compile(t, provisioner, tgt, files, source)
+	for _, buildTarget := range targets {
+		err = compile(t, provisioner, buildTarget, files, source)
 		compileErr, ok := errors.AsType[*build.CompileError](err)
 		if !ok || !strings.Contains(compileErr.Output, "#error") {
 			break
@@ -76,17 +76,19 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 	}
 }
 
-func compile(t *testing.T, provisioner *provision.Provisioner, tgt target.Target, files fs.FS, source string) error {
+func compile(
+	t *testing.T, provisioner *provision.Provisioner, buildTarget target.Target, files fs.FS, source string,
+) error {
 	t.Helper()
 	if path.Base(path.Dir(source)) == "drivers" {
-		kbuild, err := provisioner.Kbuild(t.Context(), tgt, provision.Boot{})
+		kbuild, err := provisioner.Kbuild(t.Context(), buildTarget, provision.Boot{})
 		if err == nil {
 			_, err = kbuild.Driver(t.Context(), files, source)
 		}
 		return err
 	}
 
-	toolchain, err := provisioner.Toolchain(t.Context(), tgt)
+	toolchain, err := provisioner.Toolchain(t.Context(), buildTarget)
 	if err == nil {
 		_, err = toolchain.Build(t.Context(), build.Spec{
 			Fixtures: files, Source: source, Name: "lint.o", Kind: build.Object, Flags: []string{"-fPIC"},

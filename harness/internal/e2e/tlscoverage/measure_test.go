@@ -29,7 +29,7 @@ var (
 
 const requiredPercent = 97
 
-// fileGroup is a set of files whose TLS code must reach requiredPercent together.
+// fileGroup is a set of files whose TLS code is counted together. The suites must execute requiredPercent of it.
 type fileGroup struct {
 	files []string
 	// allTLS is set if the files have nothing but TLS code.
@@ -86,7 +86,7 @@ func TestTheSuitesExecuteTheTLSCode(t *testing.T) {
 			coverage := runSuites(t, libc.name, tree)
 
 			for _, group := range libc.groups {
-				sum := &linesByState{}
+				groupLines := &linesByState{}
 				for _, file := range group.files {
 					text, err := os.ReadFile(filepath.Join(tree, file))
 					NewWithT(t).Expect(err).NotTo(HaveOccurred())
@@ -97,13 +97,13 @@ func TestTheSuitesExecuteTheTLSCode(t *testing.T) {
 
 					printFile(file, coverage[file], functions)
 					for _, f := range functions {
-						sum.add(coverage[file], f.lines)
+						groupLines.add(coverage[file], f.lines)
 					}
 				}
 
 				files := strings.Join(group.files, ", ")
-				fmt.Printf("TLS code of %s: %s\n\n", files, sum)
-				if sum.percent() < requiredPercent {
+				fmt.Printf("TLS code of %s: %s\n\n", files, groupLines)
+				if groupLines.percent() < requiredPercent {
 					t.Errorf("the suites execute less than %d%% of the TLS code of %s", requiredPercent, files)
 				}
 			}

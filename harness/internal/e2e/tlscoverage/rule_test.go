@@ -34,8 +34,8 @@ type lineClassifier struct {
 	tls, fatal map[int]bool
 }
 
-// tlsFunctions applies the rule in the package comment to the lines of a file that have machine code. With allTLS,
-// every function is TLS code.
+// tlsFunctions returns the functions of a file that have TLS code, as the package comment defines it. Only
+// linesWithCode, the lines that have machine code, are counted. With allTLS, every function is TLS code.
 func tlsFunctions(text string, linesWithCode []int, allTLS bool) (functions []function) {
 	outline := csource.Scan(text, csource.C).Parse(func(branch *csource.Branch) bool {
 		return slices.ContainsFunc(linesWithCode, branch.Contains)

@@ -201,9 +201,9 @@ func (p *parser) readResult(l *level, outcome, number, rest string) {
 // parseResult reads what follows a result's number: a description, and perhaps a directive or a comment.
 func parseResult(outcome Outcome, text string) Subtest {
 	subtest := Subtest{Outcome: outcome}
-	if at := directive.FindStringSubmatchIndex(text); at != nil {
-		word := strings.ToLower(text[at[2]:at[3]])
-		subtest.Reason, text = text[at[4]:at[5]], text[:strings.LastIndex(text[:at[2]], "#")]
+	if offsets := directive.FindStringSubmatchIndex(text); offsets != nil {
+		word := strings.ToLower(text[offsets[2]:offsets[3]])
+		subtest.Reason, text = text[offsets[4]:offsets[5]], text[:strings.LastIndex(text[:offsets[2]], "#")]
 
 		switch {
 		case strings.HasPrefix(word, "skip"):

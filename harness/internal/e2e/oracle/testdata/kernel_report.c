@@ -19,8 +19,8 @@ static enum oracle_context oracle_context(void)
 		return ORACLE_AGENT;
 
 	/*
-	 * A child of the agent shares its memory until exec. Count the child as the agent, except in execve and
-	 * finit_module, which start a check's program or load its module.
+	 * The agent is abilab's init process, and its child shares its memory until exec. Count the child as the
+	 * agent, except in execve and finit_module, which start a check's program or load its module.
 	 */
 	if (current->flags & PF_FORKNOEXEC && current->real_parent->pid == 1 &&
 	    (!current->mm || current->mm == current->real_parent->mm)) {

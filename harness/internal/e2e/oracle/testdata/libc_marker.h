@@ -24,28 +24,29 @@ static inline __attribute__((always_inline)) long oracle_syscall(long number, lo
 /* Writes the message to the kernel log, once in each process. */
 static __attribute__((noinline, unused)) void oracle_marker(int n, const char *message, long length)
 {
-	enum { fchmodat = 53, openat = 56, close = 57, write = 64, prlimit = 261, nofile = 7, cwd = -100, wronly = 1 };
+	enum { fchmodat = 53, openat = 56, close = 57, write = 64, prlimit = 261 }; /* arm64's system calls */
+	enum { rlimit_nofile = 7, at_fdcwd = -100, o_wronly = 1 };
 	static char logged[ORACLE_MARKERS];
 	struct { long soft, hard; } limit, raised;
-	long log;
+	long kmsg_fd;
 
 	if (logged[n])
 		return;
 	logged[n] = 1;
 
 	/* Make /dev/kmsg world-writable while the probe is still root, so that it can log after dropping privileges. */
-	oracle_syscall(fchmodat, cwd, (long)"/dev/kmsg", 0666, 0);
+	oracle_syscall(fchmodat, at_fdcwd, (long)"/dev/kmsg", 0666, 0);
 
 	/* The probe may have used up its descriptors on purpose. */
-	if ((log = oracle_syscall(openat, cwd, (long)"/dev/kmsg", wronly, 0)) < 0) {
-		oracle_syscall(prlimit, 0, nofile, 0, (long)&limit);
+	if ((kmsg_fd = oracle_syscall(openat, at_fdcwd, (long)"/dev/kmsg", o_wronly, 0)) < 0) {
+		oracle_syscall(prlimit, 0, rlimit_nofile, 0, (long)&limit);
 		raised.soft = raised.hard = 4096;
-		oracle_syscall(prlimit, 0, nofile, (long)&raised, 0);
-		log = oracle_syscall(openat, cwd, (long)"/dev/kmsg", wronly, 0);
-		oracle_syscall(prlimit, 0, nofile, (long)&limit, 0);
+		oracle_syscall(prlimit, 0, rlimit_nofile, (long)&raised, 0);
+		kmsg_fd = oracle_syscall(openat, at_fdcwd, (long)"/dev/kmsg", o_wronly, 0);
+		oracle_syscall(prlimit, 0, rlimit_nofile, (long)&limit, 0);
 	}
 
-	oracle_syscall(write, log, (long)message, length, 0);
-	oracle_syscall(close, log, 0, 0, 0);
+	oracle_syscall(write, kmsg_fd, (long)message, length, 0);
+	oracle_syscall(close, kmsg_fd, 0, 0, 0);
 }
 #endif

@@ -27,7 +27,7 @@ __attribute__((constructor)) static void clobber_errno_in_calls(void)
 	const Elf32_Sym *symbols = dynamic_entry(DT_SYMTAB);
 	const char *names = dynamic_entry(DT_STRTAB);
 	size_t count = (size_t)dynamic_entry(DT_PLTRELSZ) / sizeof(*slots);
-	int saved = errno;
+	int saved_errno = errno;
 	struct __attribute__((packed)) stub {
 		unsigned char store[3]; /* movl $junk, %gs:offset */
 		int offset, junk;
@@ -47,10 +47,11 @@ __attribute__((constructor)) static void clobber_errno_in_calls(void)
 		if (!function || strstr(" __errno_location " UNCLOBBERED " ", text_of(" %s ", name)))
 			continue;
 		stubs[i] = (struct stub){
-			{ 0x65, 0xc7, 0x05 }, (char *)&errno - thread_pointer_value, EXDEV, 0xe9, function - (char *)&stubs[i + 1],
+			{ 0x65, 0xc7, 0x05 }, (char *)&errno - thread_pointer_value, EXDEV,
+			0xe9, function - (char *)&stubs[i + 1],
 		};
 		*(void **)((uintptr_t)__ehdr_start + slots[i].r_offset) = &stubs[i];
 	}
-	errno = saved;
+	errno = saved_errno;
 }
 #endif
