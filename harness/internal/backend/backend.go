@@ -42,7 +42,7 @@ type Filesystem interface {
 	// Has reports whether CopyOnce has written a path.
 	Has(path string) bool
 	CopyOnce(ctx context.Context, path, hostPath string) error
-	Link(ctx context.Context, path, to string) error
+	Link(ctx context.Context, path, linkTarget string) error
 }
 
 // BootLog is what a kernel printed while it booted.
@@ -59,27 +59,26 @@ type BootLog struct {
 	HostBusy bool `json:"host_busy"`
 }
 
-// Err returns a *BootError if the kernel warned or stalled while it booted. The error's message includes the kernel's
-// name.
-func (b BootLog) Err(name string) error {
+// Err returns a *BootError if the kernel warned or stalled while it booted.
+func (b BootLog) Err(kernelName string) error {
 	if len(b.Warnings) == 0 && b.StallOnBusyHost == "" {
 		return nil
 	}
-	return &BootError{name, b}
+	return &BootError{kernelName, b}
 }
 
 // BootError describes a boot during which the kernel warned or stalled. If it has no Warnings, a busy host may be the
 // cause.
 type BootError struct {
-	name string
+	kernelName string
 	BootLog
 }
 
 func (e *BootError) Error() string {
 	if len(e.Warnings) == 0 {
-		return e.name + " stalled while it booted on a busy host; run again: " + e.StallOnBusyHost
+		return e.kernelName + " stalled while it booted on a busy host; run again: " + e.StallOnBusyHost
 	}
-	return e.name + " warned while it booted:\n" + strings.Join(e.Warnings, "\n")
+	return e.kernelName + " warned while it booted:\n" + strings.Join(e.Warnings, "\n")
 }
 
 // StartError means that a guest failed to boot or to be restored, and that the guest itself, not QEMU, was the cause.
@@ -95,7 +94,7 @@ type Fault struct {
 	TimedOut bool
 	// Stalled is set if the kernel reported only stalls, such as a soft lockup, an RCU stall or a hung task.
 	Stalled bool
-	// OutOfMemory is set if the worst that the kernel reported is that it ran out of memory.
+	// OutOfMemory is set if the kernel reported that it ran out of memory, and reported no bug.
 	OutOfMemory bool
 	// Finished is set if the program ran to its end although the kernel reported a problem.
 	Finished bool
@@ -110,5 +109,5 @@ type Fault struct {
 
 func (f *Fault) Error() string { return strings.TrimRight(f.Summary+"\n"+f.Console, "\n") }
 
-// ErrOtherParameters means that a module's parameters cannot take effect.
+// ErrOtherParameters means that a kernel module is already loaded, so new parameters cannot take effect.
 var ErrOtherParameters = errors.New("it is already loaded with other parameters")

@@ -20,7 +20,7 @@ type Crash struct {
 	ReadFile func(ctx context.Context, path string) ([]byte, error)
 }
 
-// Crashes collects the last crashes of one or more programs. Only a QEMU guest reports them.
+// Crashes collects the most recent crashes of one or more programs. Only a QEMU guest reports them.
 type Crashes struct {
 	// OfChildren also collects the crashes of the program's descendants. Their parents then see WCOREDUMP in the wait
 	// status, as on a system with systemd-coredump.

@@ -45,9 +45,9 @@ type Cache struct {
 	inUse       *flock.Flock
 	scratch     string
 	scratchLock *flock.Flock
-	// TrustFor is how long an entry is used without a new comparison of its checksums, after any process has verified
-	// it. Set TrustFor before the first call of Dir.
-	TrustFor time.Duration
+	// VerifyInterval is how long an entry counts as intact after any process has verified its checksums. Set it before
+	// the first call of Dir.
+	VerifyInterval time.Duration
 
 	mu         sync.Mutex
 	verified   map[string]bool
@@ -99,7 +99,7 @@ func (c *Cache) Close() error {
 // Root is the cache's folder.
 func (c *Cache) Root() string { return c.root }
 
-// TempDir creates a temporary folder in the cache. Close removes it, if the caller has not.
+// TempDir creates a temporary folder in the cache. Close removes it if it still exists.
 func (c *Cache) TempDir() (string, error) { return os.MkdirTemp(c.scratch, "") }
 
 // Key hashes everything that an entry depends on.
@@ -136,7 +136,7 @@ func (c *Cache) Dir(ctx context.Context, kind Kind, key string, fill func(dir st
 	}
 	defer os.RemoveAll(workDir)
 
-	if err := replace(entry, workDir, fill); err != nil {
+	if err := buildEntry(entry, workDir, fill); err != nil {
 		return "", c.explainDiskFull(err)
 	}
 	return content, nil
@@ -147,8 +147,8 @@ func (c *Cache) Has(kind Kind, key string) bool {
 	return c.isUsable(filepath.Join(c.root, string(kind), key))
 }
 
-// replace builds a new entry under workDir and renames it into place. A damaged old entry is moved to workDir.
-func replace(entry, workDir string, fill func(dir string) error) error {
+// buildEntry builds a new entry under workDir and renames it into place. A damaged old entry is moved to workDir.
+func buildEntry(entry, workDir string, fill func(dir string) error) error {
 	newEntry := filepath.Join(workDir, "new")
 	if err := os.MkdirAll(filepath.Join(newEntry, contentFolder), 0o755); err != nil {
 		return err
@@ -202,12 +202,12 @@ func (c *Cache) isUsable(entry string) bool {
 }
 
 func (c *Cache) wasVerifiedRecently(entry string) bool {
-	if c.TrustFor == 0 {
+	if c.VerifyInterval == 0 {
 		return false
 	}
 
 	info, err := os.Stat(entry)
-	return err == nil && time.Since(info.ModTime()).Abs() < c.TrustFor
+	return err == nil && time.Since(info.ModTime()).Abs() < c.VerifyInterval
 }
 
 // IsIntact reports whether dir, which Dir returned to this or an earlier process, is still there and undamaged.

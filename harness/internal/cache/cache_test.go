@@ -140,13 +140,13 @@ func TestPruneWaitsForRunsAndRemovesOnlyEntries(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(file).To(BeARegularFile())
 
-	run, err := cache.Open(t.Context(), root)
+	openCache, err := cache.Open(t.Context(), root)
 	g.Expect(err).NotTo(HaveOccurred())
 	waited := false
 	freed, err := cache.Prune(t.Context(), root, time.Now().Add(time.Hour), func() {
 		waited = true
 		g.Expect(file).To(BeARegularFile())
-		g.Expect(run.Close()).To(Succeed())
+		g.Expect(openCache.Close()).To(Succeed())
 	})
 
 	g.Expect(err).NotTo(HaveOccurred())

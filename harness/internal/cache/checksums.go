@@ -32,15 +32,15 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // saveChecksums saves the checksums of an entry's content in its checksumFile.
 func saveChecksums(entry string) error {
-	metadata, err := checksum(entry, hashMetadata)
+	metadataSum, err := checksum(entry, hashMetadata)
 	if err != nil {
 		return err
 	}
-	bytes, err := checksum(entry, hashContent)
+	contentSum, err := checksum(entry, hashContent)
 	if err != nil {
 		return err
 	}
-	return checksums{metadata, bytes}.write(entry)
+	return checksums{metadataSum, contentSum}.write(entry)
 }
 
 func (c checksums) write(entry string) error {
@@ -58,19 +58,19 @@ func isIntact(entry string) bool {
 		return false
 	}
 
-	metadata, err := checksum(entry, hashMetadata)
+	metadataSum, err := checksum(entry, hashMetadata)
 	if err != nil {
 		return false
 	}
-	if metadata == savedSums.Metadata {
+	if metadataSum == savedSums.Metadata {
 		return true
 	}
-	if bytes, err := checksum(entry, hashContent); err != nil || bytes != savedSums.Bytes {
+	if contentSum, err := checksum(entry, hashContent); err != nil || contentSum != savedSums.Bytes {
 		return false
 	}
 
 	// If this write fails, the next run is slower but still correct.
-	_ = checksums{metadata, savedSums.Bytes}.write(entry)
+	_ = checksums{metadataSum, savedSums.Bytes}.write(entry)
 	return true
 }
 
@@ -91,8 +91,8 @@ func checksum(entry string, hashFile hashFileFunc) (uint32, error) {
 
 // walkAt visits a folder and everything below it, in lexical order. stat is nil for a folder. Every command walks
 // thousands of files, so each name is looked up in its open parent folder, and not by its whole path.
-func walkAt(parent int, name, path string, visit func(path string, stat *unix.Stat_t) error) error {
-	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+func walkAt(parentFD int, name, path string, visit func(path string, stat *unix.Stat_t) error) error {
+	fd, err := unix.Openat(parentFD, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return &fs.PathError{Op: "open", Path: path, Err: err}
 	}

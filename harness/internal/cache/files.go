@@ -23,9 +23,9 @@ func HashFile(path string) (string, error) {
 }
 
 // Import copies a user's files into an entry whose key is a hash of their names and content. files maps each name to
-// its path on the host. finish, if set, may then edit the copies.
+// its path on the host. editCopies, if set, is called after the copying.
 func (c *Cache) Import(
-	ctx context.Context, files map[string]string, finish func(dir string) error,
+	ctx context.Context, files map[string]string, editCopies func(dir string) error,
 ) (dir, key string, err error) {
 	names := slices.Sorted(maps.Keys(files))
 	hashes := make([]string, len(names))
@@ -42,23 +42,23 @@ func (c *Cache) Import(
 				return err
 			}
 		}
-		if finish == nil {
+		if editCopies == nil {
 			return nil
 		}
-		return finish(dir)
+		return editCopies(dir)
 	})
 	return dir, key, err
 }
 
-func copyFile(to, from, hash string) error {
-	content, err := os.ReadFile(from)
+func copyFile(dst, src, hash string) error {
+	content, err := os.ReadFile(src)
 	if err != nil {
 		return err
 	}
 	if fmt.Sprintf("%x", sha256.Sum256(content)) != hash {
-		return fmt.Errorf("%s changed while it was being read", from)
+		return fmt.Errorf("%s changed while it was being read", src)
 	}
-	return errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, content, 0o644))
+	return errors.Join(os.MkdirAll(filepath.Dir(dst), 0o755), os.WriteFile(dst, content, 0o644))
 }
 
 // WriteJSON saves value in a file.

@@ -17,22 +17,22 @@ import (
 
 // Args returns the whole command line that runs a toolchain's compiler with a user's arguments.
 func Args(t build.Toolchain, compiler []string, userArgs []string) ([]string, error) {
-	expanded, err := expandResponseFiles(userArgs, 0)
+	expandedArgs, err := expandResponseFiles(userArgs, 0)
 	if err != nil {
 		return nil, err
 	}
 
-	kept, err := t.WithoutOtherLibcs(expanded)
+	filteredArgs, err := t.WithoutOtherLibcs(expandedArgs)
 	if err != nil {
 		return nil, err
 	}
 
 	// Pass the @FILE arguments unexpanded unless an argument had to be removed, because the expanded arguments may not
 	// fit on a command line.
-	if len(kept) != len(expanded) {
-		userArgs = kept
+	if len(filteredArgs) != len(expandedArgs) {
+		userArgs = filteredArgs
 	}
-	return slices.Concat(compiler, t.LibcFlags(sameHostPath), userArgs, trailingFlags(t, kept)), nil
+	return slices.Concat(compiler, t.LibcFlags(sameHostPath), userArgs, trailingFlags(t, filteredArgs)), nil
 }
 
 // sameHostPath is the path translation for a compiler that runs on the host.
@@ -51,7 +51,7 @@ func trailingFlags(t build.Toolchain, userArgs []string) (flags []string) {
 	}
 
 	switch {
-	case t.Compiler.IsClang(): // lld needs no plugin
+	case t.Compiler.IsClang(): // lld needs no LTO plugin
 	case UsesLTO(userArgs):
 		// Objects keep their machine code, so that the host's ar and a link without -flto can read them.
 		flags = append(flags, "-fuse-linker-plugin", "-ffat-lto-objects")
@@ -82,22 +82,22 @@ func Triple(t target.Target) string { return t.ABI.Triple(t.Libc) }
 
 // Environment returns env without the variables that would make gcc run other tools. It checks CPATH, C_INCLUDE_PATH
 // and LIBRARY_PATH for folders of another libc, in the same way as the options -I and -L.
-func Environment(t build.Toolchain, env []string) (kept []string, err error) {
-	options := map[string]string{"CPATH": "-I", "C_INCLUDE_PATH": "-I", "LIBRARY_PATH": "-L"}
+func Environment(t build.Toolchain, env []string) (filteredEnv []string, err error) {
+	optionOfVariable := map[string]string{"CPATH": "-I", "C_INCLUDE_PATH": "-I", "LIBRARY_PATH": "-L"}
 
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
-		if option := options[name]; option != "" && value != "" {
+		if option := optionOfVariable[name]; option != "" && value != "" {
 			if value, err = withoutOtherLibcs(t, option, value); err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			} else if value != "" {
-				kept = append(kept, name+"="+value)
+				filteredEnv = append(filteredEnv, name+"="+value)
 			}
 		} else if name != "GCC_EXEC_PREFIX" && name != "COMPILER_PATH" {
-			kept = append(kept, entry)
+			filteredEnv = append(filteredEnv, entry)
 		}
 	}
-	return kept, nil
+	return filteredEnv, nil
 }
 
 func withoutOtherLibcs(t build.Toolchain, option, searchPath string) (string, error) {

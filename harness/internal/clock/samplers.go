@@ -53,22 +53,22 @@ type threadSummary struct {
 
 func parseThreads(stats []string) (t threadSummary) {
 	// The indexes of the fields after the command name, and the unit of the times. See proc_pid_stat(5).
-	const state, userTime, systemTime, tick = 0, 11, 12, 10 * time.Millisecond
+	const stateField, utimeField, stimeField, tick = 0, 11, 12, 10 * time.Millisecond
 
 	for _, stat := range stats {
 		fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
-		if len(fields) <= systemTime {
+		if len(fields) <= stimeField {
 			continue // the thread ended while it was read
 		}
 
-		switch fields[state] {
+		switch fields[stateField] {
 		case "R", "D":
 			t.active++
 		case "T", "t":
 			t.stopped = true
 		}
 
-		for _, field := range fields[userTime : systemTime+1] {
+		for _, field := range fields[utimeField : stimeField+1] {
 			ticks, _ := strconv.ParseUint(field, 10, 32)
 			t.cpuTime += time.Duration(ticks) * tick
 		}

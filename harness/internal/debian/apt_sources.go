@@ -26,17 +26,17 @@ var otherCodenames = []target.Release{"buster", "duke"}
 var suiteAliases = []string{"oldoldstable", "oldstable", "stable", "testing", "unstable"}
 
 // AptMirrors returns the mirrors of Debian's main archive, and those of its security archive, in the apt sources of the
-// host. The argument is the host's root file system.
-func AptMirrors(host fs.FS) (main, security []*url.URL) {
-	for _, source := range aptSources(host) {
+// host.
+func AptMirrors(hostRoot fs.FS) (main, security []*url.URL) {
+	for _, source := range aptSources(hostRoot) {
 		for _, uri := range source.uris {
 			for _, suite := range source.suites {
 				switch {
-				case !source.isDebian(host, uri, suite):
+				case !source.isDebian(hostRoot, uri, suite):
 				case strings.HasSuffix(suite, securitySuffix):
-					security = append(security, sourceAddresses(host, uri)...)
+					security = append(security, sourceAddresses(hostRoot, uri)...)
 				case !strings.HasSuffix(suite, debugSuffix) && !strings.Contains(suite, "/"):
-					main = append(main, sourceAddresses(host, uri)...)
+					main = append(main, sourceAddresses(hostRoot, uri)...)
 				}
 			}
 		}
@@ -45,11 +45,11 @@ func AptMirrors(host fs.FS) (main, security []*url.URL) {
 }
 
 // isDebian tells Debian's archives from third-party repositories, which reuse Debian's suite and component names.
-func (s aptSource) isDebian(host fs.FS, uri, suite string) bool {
+func (s aptSource) isDebian(hostRoot fs.FS, uri, suite string) bool {
 	if !slices.Contains(s.components, "main") {
 		return false
 	}
-	if origin := originInAptLists(host, uri, suite); origin != "" {
+	if origin := originInAptLists(hostRoot, uri, suite); origin != "" {
 		return origin == "Debian"
 	}
 	if s.signedBy != "" {
@@ -69,10 +69,10 @@ var (
 )
 
 // originInAptLists returns the Origin field of the Release file that apt last downloaded from a source, or "".
-func originInAptLists(host fs.FS, uri, suite string) string {
+func originInAptLists(hostRoot fs.FS, uri, suite string) string {
 	folder := strings.TrimRight(schemeAndUser.ReplaceAllString(uri, ""), "/") + "/dists/" + suite
 	for _, name := range []string{"/InRelease", "/Release"} {
-		for _, line := range linesWithoutComments(host, "var/lib/apt/lists/"+escapeListName(folder+name)) {
+		for _, line := range linesWithoutComments(hostRoot, "var/lib/apt/lists/"+escapeListName(folder+name)) {
 			if origin, ok := strings.CutPrefix(line, "Origin:"); ok {
 				return strings.TrimSpace(origin)
 			}
@@ -82,10 +82,10 @@ func originInAptLists(host fs.FS, uri, suite string) string {
 }
 
 // sourceAddresses returns the HTTP addresses that a source's URI stands for. A mirror+file: URI names a list of them.
-func sourceAddresses(host fs.FS, uri string) (addresses []*url.URL) {
+func sourceAddresses(hostRoot fs.FS, uri string) (addresses []*url.URL) {
 	lines := []string{uri}
 	if list, ok := strings.CutPrefix(uri, "mirror+file:"); ok {
-		lines = linesWithoutComments(host, strings.TrimLeft(list, "/"))
+		lines = linesWithoutComments(hostRoot, strings.TrimLeft(list, "/"))
 	}
 
 	for _, line := range lines {
@@ -97,12 +97,12 @@ func sourceAddresses(host fs.FS, uri string) (addresses []*url.URL) {
 }
 
 // aptSources reads the host's apt sources. It ignores files that it cannot read, because the host may not have apt.
-func aptSources(host fs.FS) []aptSource {
-	oneLineFiles, _ := fs.Glob(host, "etc/apt/sources.list.d/*.list")
-	deb822Files, _ := fs.Glob(host, "etc/apt/sources.list.d/*.sources")
+func aptSources(hostRoot fs.FS) []aptSource {
+	oneLineFiles, _ := fs.Glob(hostRoot, "etc/apt/sources.list.d/*.list")
+	deb822Files, _ := fs.Glob(hostRoot, "etc/apt/sources.list.d/*.sources")
 	var sources []aptSource
 	for _, name := range append([]string{"etc/apt/sources.list"}, oneLineFiles...) {
-		for _, line := range linesWithoutComments(host, name) {
+		for _, line := range linesWithoutComments(hostRoot, name) {
 			if source, ok := parseSourceLine(line); ok {
 				sources = append(sources, source)
 			}
@@ -110,7 +110,7 @@ func aptSources(host fs.FS) []aptSource {
 	}
 
 	for _, name := range deb822Files {
-		sources = append(sources, parseSourceStanzas(strings.Join(linesWithoutComments(host, name), "\n")+"\n")...)
+		sources = append(sources, parseSourceStanzas(strings.Join(linesWithoutComments(hostRoot, name), "\n")+"\n")...)
 	}
 	return sources
 }
@@ -160,8 +160,8 @@ func parseSourceStanzas(text string) (sources []aptSource) {
 	}
 }
 
-func linesWithoutComments(host fs.FS, name string) []string {
-	text, _ := fs.ReadFile(host, name)
+func linesWithoutComments(hostRoot fs.FS, name string) []string {
+	text, _ := fs.ReadFile(hostRoot, name)
 	lines := strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n")
 	return slices.DeleteFunc(lines, func(line string) bool {
 		return strings.HasPrefix(strings.TrimSpace(line), "#")

@@ -147,8 +147,8 @@ func (a *Archive) withSuites(ctx context.Context, release target.Release, work f
 		return err
 	}
 
-	for _, stale := range slices.Compact([]target.Release{release.Base(), release}) {
-		if err := a.refresh(ctx, stale); err != nil {
+	for _, staleRelease := range slices.Compact([]target.Release{release.Base(), release}) {
+		if err := a.refresh(ctx, staleRelease); err != nil {
 			return err
 		}
 	}

@@ -25,12 +25,12 @@ func (a *Archive) Debug() *Archive {
 	debug.Keys, debug.ReadTimeout, debug.RetryPause = a.Keys, a.ReadTimeout, a.RetryPause
 	debug.AcceptsExpired = a.AcceptsExpired
 	debug.mirrors = sync.OnceValues(func() (*mirrorSet, error) {
-		set, err := a.mirrors()
+		mirrors, err := a.mirrors()
 		if err != nil {
 			return nil, err
 		}
 
-		addresses := siblingArchives(addressesOf(set.main), debugSuffix)
+		addresses := siblingArchives(addressesOf(mirrors.main), debugSuffix)
 		if len(addresses) == 0 {
 			return nil, errors.New("the mirror's address has no folder, so there is no debug archive beside it")
 		}

@@ -40,7 +40,7 @@ func (f RemoteFile) paths() []string {
 func (a *Archive) Download(ctx context.Context, file RemoteFile) (string, error) {
 	const name = "file"
 	dir, err := a.cache.Dir(ctx, cache.Downloads, cache.Key(file.SHA256), func(dir string) error {
-		return a.getAny(ctx, file.paths(), func(body io.Reader) error {
+		return a.getAtPaths(ctx, file.paths(), func(body io.Reader) error {
 			return saveVerified(filepath.Join(dir, name), body, file)
 		})
 	})
@@ -70,12 +70,12 @@ func saveVerified(path string, body io.Reader, file RemoteFile) (err error) {
 // get calls read with the content of a file of the archive. It tries the mirrors in turn, until read accepts what one
 // of them sends.
 func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) error) error {
-	return a.getAny(ctx, []string{path}, read)
+	return a.getAtPaths(ctx, []string{path}, read)
 }
 
-// getAny is get for a file that a mirror may have under any of several paths.
-func (a *Archive) getAny(ctx context.Context, paths []string, read func(io.Reader) error) error {
-	set, err := a.mirrors()
+// getAtPaths is like get, but tries several paths of the same file on each mirror.
+func (a *Archive) getAtPaths(ctx context.Context, paths []string, read func(io.Reader) error) error {
+	mirrors, err := a.mirrors()
 	if err != nil {
 		return err
 	}
@@ -85,10 +85,10 @@ func (a *Archive) getAny(ctx context.Context, paths []string, read func(io.Reade
 	defer a.transferSlots.Release(1)
 
 	var failures fetchError
-	for _, m := range set.mirrorsFor(paths[0]) {
+	for _, m := range mirrors.mirrorsFor(paths[0]) {
 		err := a.getFrom(ctx, m, paths, read)
 		if err == nil {
-			set.rememberOnce.Do(func() { a.rememberMirrors(set.fromUser) })
+			mirrors.rememberOnce.Do(func() { a.rememberMirrors(mirrors.fromUser) })
 			return nil
 		}
 

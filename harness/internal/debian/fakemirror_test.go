@@ -57,8 +57,8 @@ func (p fakePackage) path() string { return fmt.Sprintf("/pool/%s_%s.deb", p.nam
 
 func file(name string) tar.Header { return tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o755} }
 
-func symlink(name, to string) tar.Header {
-	return tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: to}
+func symlink(name, linkTarget string) tar.Header {
+	return tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: linkTarget}
 }
 
 func newMirror(t *testing.T, packages ...fakePackage) *fakeMirror {
@@ -73,7 +73,7 @@ func newMirror(t *testing.T, packages ...fakePackage) *fakeMirror {
 	return m
 }
 
-func check(t *testing.T, err error) {
+func failOnError(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -83,7 +83,7 @@ func check(t *testing.T, err error) {
 func newKey(t *testing.T) *openpgp.Entity {
 	t.Helper()
 	key, err := openpgp.NewEntity("test archive", "", "", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA})
-	check(t, err)
+	failOnError(t, err)
 	return key
 }
 
@@ -134,10 +134,10 @@ func (m *fakeMirror) clearsigned(key *openpgp.Entity, text string) []byte {
 func (m *fakeMirror) encode(content []byte, newEncoder func(io.Writer) (io.WriteCloser, error)) []byte {
 	var out bytes.Buffer
 	w, err := newEncoder(&out)
-	check(m.t, err)
+	failOnError(m.t, err)
 	_, err = w.Write(content)
-	check(m.t, err)
-	check(m.t, w.Close())
+	failOnError(m.t, err)
+	failOnError(m.t, w.Close())
 	return out.Bytes()
 }
 
@@ -163,12 +163,12 @@ func (m *fakeMirror) tarball(content string, entries ...tar.Header) string {
 		if header.Typeflag == tar.TypeReg {
 			header.Size = int64(len(content))
 		}
-		check(m.t, w.WriteHeader(&header))
+		failOnError(m.t, w.WriteHeader(&header))
 		_, err := io.WriteString(w, content[:header.Size])
-		check(m.t, err)
+		failOnError(m.t, err)
 	}
 
-	check(m.t, w.Close())
+	failOnError(m.t, w.Close())
 	return out.String()
 }
 
@@ -178,10 +178,10 @@ func (m *fakeMirror) archive() *debian.Archive { return m.archiveAt(m.server.URL
 // archiveAt is like archive, with addresses as the value of --mirror. The client sees no apt sources.
 func (m *fakeMirror) archiveAt(addresses string) *debian.Archive {
 	c, err := cache.Open(m.t.Context(), m.cacheDir)
-	check(m.t, err)
-	m.t.Cleanup(func() { check(m.t, c.Close()) })
+	failOnError(m.t, err)
+	m.t.Cleanup(func() { failOnError(m.t, c.Close()) })
 	var publicKey bytes.Buffer
-	check(m.t, m.key.Serialize(&publicKey))
+	failOnError(m.t, m.key.Serialize(&publicKey))
 	armoured := m.encode(publicKey.Bytes(), func(w io.Writer) (io.WriteCloser, error) {
 		return armor.Encode(w, openpgp.PublicKeyType, nil)
 	})

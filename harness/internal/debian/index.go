@@ -58,7 +58,7 @@ func (a *Archive) index(
 		const steps = 2 // download, then convert
 		task := a.progress.Begin(fmt.Sprintf("reading the index of %s/%s", release, arch), steps)
 		defer task.End()
-		compressed, err := a.Download(ctx, file)
+		packagesXZ, err := a.Download(ctx, file)
 		if errors.Is(err, errWrongHash) {
 			// The hash is probably wrong because the mirror now has a newer index. Every point release uses the same
 			// file name.
@@ -68,7 +68,7 @@ func (a *Archive) index(
 		}
 
 		task.Advance(1)
-		return writeIndex(compressed, filepath.Join(dir, name))
+		return writeIndex(packagesXZ, filepath.Join(dir, name))
 	})
 	if err != nil {
 		return "", err
@@ -79,15 +79,15 @@ func (a *Archive) index(
 	return index(unsafe.String(unsafe.SliceData(text), len(text))), err
 }
 
-func writeIndex(from, to string) error {
-	out, err := os.Create(to)
+func writeIndex(packagesXZ, outPath string) error {
+	out, err := os.Create(outPath)
 	if err != nil {
 		return err
 	}
 
 	lines := bufio.NewWriter(out)
 	oneLine := strings.NewReplacer("\n", " ", "\t", " ")
-	err = EachStanza(from, func(stanza *control.Paragraph) error {
+	err = EachStanza(packagesXZ, func(stanza *control.Paragraph) error {
 		field := func(name string) string { return oneLine.Replace(stanza.Values[name]) }
 		row := [columnCount]string{
 			field("Package"), field("Version"), field("Filename"), field("Size"), field("SHA256"), field("Provides"),
@@ -104,11 +104,11 @@ func writeIndex(from, to string) error {
 func (x index) find(name string) (newest Package, ok bool) {
 	rowStart := "\n" + strings.Replace(name, "=", "\t", 1) + "\t"
 	for rest := string(x); ; {
-		at := strings.Index(rest, rowStart)
-		if at < 0 {
+		rowOffset := strings.Index(rest, rowStart)
+		if rowOffset < 0 {
 			break
 		}
-		rest = rest[at+1:]
+		rest = rest[rowOffset+1:]
 		row := strings.Split(strutil.FirstLine(rest), "\t")
 		if p, valid := parseRow(row); valid && (!ok || version.Older(newest.Version, p.Version)) {
 			newest, ok = p, true

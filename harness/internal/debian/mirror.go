@@ -17,20 +17,20 @@ import (
 // trixie-security.
 const securitySuffix = "-security"
 
-// rememberedFile is a file in the cache. It lists the --mirror URLs of earlier commands, the latest first.
-const rememberedFile, maxRemembered = "mirrors.list", 8
+// rememberedMirrorsFile is a file in the cache. It lists the --mirror URLs of earlier commands, the latest first.
+const rememberedMirrorsFile, maxRememberedMirrors = "mirrors.list", 8
 
 var (
 	errBadMirror = errors.New("each mirror must be an http:// or https:// URL of the folder that holds dists/")
 	errNoMirror  = errors.New("this host's apt sources name no Debian mirror: give one with --mirror or ABILAB_MIRROR")
 )
 
-// listComma matches a comma between two mirrors, but not one in a password.
-var listComma = regexp.MustCompile(`,+(\s|$|\w+://)`)
+// mirrorSeparator matches a comma between two mirrors, but not one in a password.
+var mirrorSeparator = regexp.MustCompile(`,+(\s|$|\w+://)`)
 
 // ParseMirrors reads the addresses of one or more mirrors, separated by commas or white space.
 func ParseMirrors(list string) (addresses []*url.URL, err error) {
-	for word := range strings.FieldsSeq(listComma.ReplaceAllString(list, " $1")) {
+	for word := range strings.FieldsSeq(mirrorSeparator.ReplaceAllString(list, " $1")) {
 		address, err := parseMirror(word)
 		if err != nil {
 			return nil, err
@@ -160,25 +160,26 @@ func siblingArchives(addresses []*url.URL, suffix string) (siblings []*url.URL) 
 // RememberedMirrors returns the mirrors that earlier commands were given, the latest first.
 func RememberedMirrors(cacheRoot string) []*url.URL {
 	// A missing or damaged file gives no mirrors.
-	list, _ := cache.ReadNamedFile(cacheRoot, rememberedFile)
+	list, _ := cache.ReadNamedFile(cacheRoot, rememberedMirrorsFile)
 	addresses, _ := ParseMirrors(string(list))
 	return addresses
 }
 
 // rememberMirrors saves mirrors for later commands. It leaves out an address with credentials, because caches are often
 // shared or uploaded.
-func (a *Archive) rememberMirrors(given []*url.URL) {
-	public := slices.DeleteFunc(slices.Clone(given), func(u *url.URL) bool { return u.User != nil || u.RawQuery != "" })
-	if len(public) == 0 {
+func (a *Archive) rememberMirrors(userMirrors []*url.URL) {
+	hasCredentials := func(u *url.URL) bool { return u.User != nil || u.RawQuery != "" }
+	withoutCredentials := slices.DeleteFunc(slices.Clone(userMirrors), hasCredentials)
+	if len(withoutCredentials) == 0 {
 		return
 	}
 
 	var list []byte
-	addresses := withoutDuplicates(append(public, RememberedMirrors(a.cache.Root())...))
-	for _, address := range addresses[:min(len(addresses), max(maxRemembered, len(public)))] {
+	addresses := withoutDuplicates(append(withoutCredentials, RememberedMirrors(a.cache.Root())...))
+	for _, address := range addresses[:min(len(addresses), max(maxRememberedMirrors, len(withoutCredentials)))] {
 		list = append(list, address.String()+"\n"...)
 	}
 
 	// If this fails, the user only has to give the mirror again.
-	_ = a.cache.WriteNamedFile(rememberedFile, list)
+	_ = a.cache.WriteNamedFile(rememberedMirrorsFile, list)
 }

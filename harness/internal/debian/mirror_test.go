@@ -31,7 +31,7 @@ func (m *fakeMirror) addSuite(folder, suite string) {
 	m.files[folder+strings.Replace(indexPath, "trixie", suite, 1)] = m.files[indexPath]
 }
 
-func (m *fakeMirror) updateAllBut(unwanted target.Release) (lines []string, err error) {
+func (m *fakeMirror) updateAllExcept(unwanted target.Release) (lines []string, err error) {
 	isWanted := func(release target.Release) bool { return release != unwanted }
 	err = m.archive().UpdateAll(m.t.Context(), "trixie", isWanted, func(line string) { lines = append(lines, line) })
 	return lines, err
@@ -64,7 +64,7 @@ func TestReleaseRemovedFromMirrorDoesNotBreakOthersAndIsFetchedFromSecondMirror(
 	second.files = m.files
 	m.publish(tool)
 
-	g.Expect(m.updateAllBut("")).
+	g.Expect(m.updateAllExcept("")).
 		To(HaveExactElements("trixie: updated", HavePrefix("bullseye: not updated, because no mirror")))
 	g.Expect(m.tree("tool")).Error().NotTo(HaveOccurred())
 
@@ -72,8 +72,8 @@ func TestReleaseRemovedFromMirrorDoesNotBreakOthersAndIsFetchedFromSecondMirror(
 	g.Expect(err).To(MatchError(MatchRegexp(`dists/bullseye/InRelease: not on the mirror.*--mirror URL,URL`)))
 	g.Expect(debian.IsAbsent(err)).To(BeTrue())
 
-	both := m.archiveAt(m.server.URL + "," + second.server.URL)
-	g.Expect(both.Tree(t.Context(), "test", recipeIn("bullseye", "old"))).To(HaveField("Packages", HaveLen(1)))
+	archive := m.archiveAt(m.server.URL + "," + second.server.URL)
+	g.Expect(archive.Tree(t.Context(), "test", recipeIn("bullseye", "old"))).To(HaveField("Packages", HaveLen(1)))
 }
 
 func TestUpdateContinuesAfterAFailureAndReportsIt(t *testing.T) {
@@ -84,10 +84,10 @@ func TestUpdateContinuesAfterAFailureAndReportsIt(t *testing.T) {
 	g.Expect(m.archive().Update(t.Context(), "sid")).To(BeTrue())
 
 	delete(m.files, "/dists/sid/InRelease")
-	g.Expect(m.updateAllBut("sid")).To(HaveLen(2))
+	g.Expect(m.updateAllExcept("sid")).To(HaveLen(2))
 
 	delete(m.files, releasePath)
-	lines, err := m.updateAllBut("")
+	lines, err := m.updateAllExcept("")
 	g.Expect(err).To(MatchError(MatchRegexp(`trixie/InRelease: not on the mirror.*\n.*sid/InRelease: not on`)))
 	g.Expect(lines).To(ConsistOf("bookworm: up to date"))
 }
@@ -127,10 +127,10 @@ func TestBadMirrorIsSkipped(t *testing.T) {
 
 func TestIsAbsentIsFalseIfAMirrorIsUnreachable(t *testing.T) {
 	g, m := NewWithT(t), newMirror(t)
-	dead := m.secondMirror()
-	dead.server.Close()
+	unreachable := m.secondMirror()
+	unreachable.server.Close()
 
-	_, err := m.archiveAt(m.server.URL+","+dead.server.URL).Update(t.Context(), "bullseye")
+	_, err := m.archiveAt(m.server.URL+","+unreachable.server.URL).Update(t.Context(), "bullseye")
 	g.Expect(err).To(MatchError(MatchRegexp(`not on the mirror; fetching .*cannot reach the mirror`)))
 	g.Expect(debian.IsAbsent(err)).To(BeFalse())
 }
@@ -184,14 +184,14 @@ func TestMirrorThatWorkedIsRememberedUntilEverythingIsPruned(t *testing.T) {
 	g.Expect(update(m.server.URL+"/typo")).NotTo(Succeed(), "a given mirror replaces the remembered ones")
 
 	// Prune a copy, because this cache is open.
-	copied := filepath.Join(t.TempDir(), "cache")
-	g.Expect(os.CopyFS(copied, os.DirFS(m.cacheDir))).To(Succeed())
-	g.Expect(cache.Prune(t.Context(), copied, time.Now(), nil)).Error().NotTo(HaveOccurred())
-	g.Expect(debian.RememberedMirrors(copied)).To(HaveLen(1))
+	cacheCopy := filepath.Join(t.TempDir(), "cache")
+	g.Expect(os.CopyFS(cacheCopy, os.DirFS(m.cacheDir))).To(Succeed())
+	g.Expect(cache.Prune(t.Context(), cacheCopy, time.Now(), nil)).Error().NotTo(HaveOccurred())
+	g.Expect(debian.RememberedMirrors(cacheCopy)).To(HaveLen(1))
 
-	g.Expect(cache.Prune(t.Context(), copied, time.Now().AddDate(1, 0, 0), nil)).Error().NotTo(HaveOccurred())
-	g.Expect(debian.RememberedMirrors(copied)).To(BeEmpty())
-	m.cacheDir = copied
+	g.Expect(cache.Prune(t.Context(), cacheCopy, time.Now().AddDate(1, 0, 0), nil)).Error().NotTo(HaveOccurred())
+	g.Expect(debian.RememberedMirrors(cacheCopy)).To(BeEmpty())
+	m.cacheDir = cacheCopy
 	g.Expect(m.archive().Pinned("trixie")).To(BeFalse())
 }
 

@@ -104,21 +104,21 @@ func (a *Archive) updateSecurity(ctx context.Context, release target.Release) (c
 // one. A stale mirror can then neither bring back old packages nor hide a later mirror's updates. With --mirror or
 // ABILAB_MIRROR, which may name a snapshot, it returns the first mirror's InRelease.
 func (a *Archive) fetchNewerRelease(ctx context.Context, release target.Release) (releaseFile, error) {
-	set, err := a.mirrors()
+	mirrors, err := a.mirrors()
 	if err != nil {
 		return nil, err
 	}
 
-	pinned, isPinned := a.readCachedRelease(release)
+	cachedText, isCached := a.readCachedRelease(release)
 	var isUpToDate bool
 	text, err := a.fetchRelease(ctx, release, func(fetched releaseFile) error {
 		switch {
-		case !isPinned || len(set.fromUser) > 0:
+		case !isCached || len(mirrors.fromUser) > 0:
 			return nil
-		case bytes.Equal(fetched, pinned):
+		case bytes.Equal(fetched, cachedText):
 			isUpToDate = true
 			return fmt.Errorf("%w: it is the index in the cache", errNotNewer)
-		case fetched.date().Before(pinned.date()):
+		case fetched.date().Before(cachedText.date()):
 			return fmt.Errorf("%w: it is older than the index in the cache. To use it, give its mirror with --mirror",
 				errNotNewer)
 		default:
@@ -136,7 +136,7 @@ func (a *Archive) fetchNewerRelease(ctx context.Context, release target.Release)
 			a.progress.Say(fmt.Sprintf("a mirror that may have a newer %s failed: %v", release, failure))
 		}
 	}
-	return pinned, nil
+	return cachedText, nil
 }
 
 var errNotNewer = errors.New("no update")
@@ -151,13 +151,14 @@ func (r releaseFile) date() (date time.Time) {
 
 // pin stores a verified InRelease. An empty text unpins the release.
 func (a *Archive) pin(release target.Release, text releaseFile) (changed bool, err error) {
-	old, _ := a.readCachedRelease(release)
-	return !bytes.Equal(old, text), a.cache.WriteNamedFile(string(release), text)
+	cachedText, _ := a.readCachedRelease(release)
+	return !bytes.Equal(cachedText, text), a.cache.WriteNamedFile(string(release), text)
 }
 
-// fetchRelease returns the InRelease of the first mirror whose copy is valid, and passes check.
+// fetchRelease returns the InRelease of the first mirror whose copy is correctly signed, has not expired, and gets no
+// error from accept.
 func (a *Archive) fetchRelease(
-	ctx context.Context, release target.Release, check func(releaseFile) error,
+	ctx context.Context, release target.Release, accept func(releaseFile) error,
 ) (text releaseFile, err error) {
 	err = a.get(ctx, "dists/"+string(release)+"/InRelease", func(body io.Reader) error {
 		signed, err := io.ReadAll(io.LimitReader(body, maxReleaseBytes))
@@ -170,7 +171,7 @@ func (a *Archive) fetchRelease(
 		if err := a.checkExpiry(ctx, release, text); err != nil {
 			return err
 		}
-		return check(text)
+		return accept(text)
 	})
 	return text, err
 }
@@ -182,23 +183,23 @@ func (a *Archive) checkExpiry(ctx context.Context, release target.Release, text 
 		return err
 	}
 
-	if until, err := time.Parse(time.RFC1123, fields.Values["Valid-Until"]); err == nil && until.Before(time.Now()) {
-		date := until.Format(time.DateOnly)
+	if expiry, err := time.Parse(time.RFC1123, fields.Values["Valid-Until"]); err == nil && expiry.Before(time.Now()) {
+		date := expiry.Format(time.DateOnly)
 		if !a.AcceptsExpired(ctx) {
 			return fmt.Errorf("it expired on %s, so the mirror is out of date. To use a snapshot, turn off apt's %s",
-				date, checkValidUntil)
+				date, checkValidUntilOption)
 		}
 		a.progress.Say(fmt.Sprintf("the mirror's index of %s expired on %s: using it, because apt's %s is off",
-			release, date, checkValidUntil))
+			release, date, checkValidUntilOption))
 	}
 	return nil
 }
 
-const checkValidUntil = "Acquire::Check-Valid-Until"
+const checkValidUntilOption = "Acquire::Check-Valid-Until"
 
 // aptAcceptsExpired reports whether the host's apt is set to accept expired indexes, as it must be for a snapshot.
 func aptAcceptsExpired(ctx context.Context) bool {
-	value := strings.ToLower(readAptConfig(ctx).option(checkValidUntil))
+	value := strings.ToLower(readAptConfig(ctx).option(checkValidUntilOption))
 	return slices.Contains([]string{"0", "no", "false", "off", "without", "disable"}, value)
 }
 

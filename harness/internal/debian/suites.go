@@ -13,7 +13,7 @@ import (
 type suite struct {
 	name      target.Release
 	inRelease releaseFile
-	only      []string // if set, patterns for the packages that are used
+	patterns  []string // if set, only the packages whose names match are used
 }
 
 // securitySuite returns the name of the suite that has a stable release's security updates.
@@ -47,7 +47,7 @@ func (a *Archive) suites(ctx context.Context, release target.Release) (suites []
 func suitesKey(suites []suite) string {
 	key := string(suites[0].inRelease)
 	for _, s := range suites[1:] {
-		key += fmt.Sprint(s.only) + string(s.inRelease)
+		key += fmt.Sprint(s.patterns) + string(s.inRelease)
 	}
 	return key
 }
@@ -65,11 +65,11 @@ func (a *Archive) mergedIndex(ctx context.Context, suites []suite, arch string) 
 			continue
 		}
 
-		newer, err := a.index(ctx, s.inRelease, s.name, arch)
+		suiteIndex, err := a.index(ctx, s.inRelease, s.name, arch)
 		if err != nil {
 			return "", err
 		}
-		merged += newer.matching(s.only)
+		merged += suiteIndex.matching(s.patterns)
 	}
 	return merged, nil
 }

@@ -39,7 +39,7 @@ func (m *fakeMirror) versions(release target.Release, names ...string) (versions
 	wanted.Release = release
 
 	tree, err := m.debianArchive().Tree(m.t.Context(), "test", wanted)
-	check(m.t, err)
+	failOnError(m.t, err)
 	for _, p := range tree.Packages {
 		versions = append(versions, p.Name+"="+p.Version)
 	}

@@ -54,25 +54,25 @@ func (a *Archive) transfer(ctx context.Context, m *mirror, address *url.URL, rea
 	defer timer.Stop()
 
 	for attempts, failures := 0, 0; attempts < maxAttempts; attempts++ {
-		before := timer.Now()
+		startTime := timer.Now()
 		err = a.transferOnce(ctx, timer, m, address, read)
 
 		// A connection seldom survives when this process is suspended, so do not count this error as a failure of the
 		// mirror.
-		if timer.Now().Sub(before).Paused > time.Second && ctx.Err() == nil && isNetworkError(err) {
+		if timer.Now().Sub(startTime).Paused > time.Second && ctx.Err() == nil && isNetworkError(err) {
 			continue
 		}
 
 		retry := errors.Is(err, errTransfer) ||
 			errors.Is(err, errStalled) && !m.stallDetector.recordStall(a.ReadTimeout)
-		busy, _ := errors.AsType[busyError](err)
-		pause := max(a.RetryPause<<failures, busy.retryAfter)
-		if failures++; !retry || failures == maxFailures || busy.retryAfter > maxRetryAfter {
+		busyErr, _ := errors.AsType[busyError](err)
+		pause := max(a.RetryPause<<failures, busyErr.retryAfter)
+		if failures++; !retry || failures == maxFailures || busyErr.retryAfter > maxRetryAfter {
 			break
 		}
 
-		if busy.retryAfter > 0 {
-			a.progress.Say(fmt.Sprintf("%s: %v", address.Host, busy))
+		if busyErr.retryAfter > 0 {
+			a.progress.Say(fmt.Sprintf("%s: %v", address.Host, busyErr))
 		}
 		if !clock.Sleep(ctx, pause) {
 			return context.Cause(ctx)
@@ -141,12 +141,12 @@ func fetch(
 // requestError wraps cause in errTransfer if the connection broke, which is retried, and otherwise in errUnreachable.
 func requestError(cause error) error {
 	netErr, isNetErr := errors.AsType[*net.OpError](cause)
-	broke := isNetErr && (netErr.Op == "read" || netErr.Op == "write") ||
+	connectionBroke := isNetErr && (netErr.Op == "read" || netErr.Op == "write") ||
 		errors.Is(cause, syscall.ECONNRESET) || errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) ||
 		// net/http does not export the types of these errors.
 		strings.Contains(cause.Error(), "stream error") || strings.Contains(cause.Error(), "http2: ") ||
 		strings.Contains(cause.Error(), "server closed idle connection")
-	if broke {
+	if connectionBroke {
 		return fmt.Errorf("%w: %w", errTransfer, cause)
 	}
 	return fmt.Errorf("%w (choose another with --mirror): %w", errUnreachable, cause)

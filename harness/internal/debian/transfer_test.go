@@ -103,22 +103,22 @@ func TestProxyComesFromEnvironmentOrAptConfig(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, dir := newMirror(t, tool), t.TempDir()
-			closed := m.secondMirror()
-			closed.server.Close()
+			closedMirror := m.secondMirror()
+			closedMirror.server.Close()
 			placeholders := strings.NewReplacer(
-				"PROXY", m.server.URL, "CLOSED", closed.server.URL, "DETECTOR", dir+"/detect")
+				"PROXY", m.server.URL, "CLOSED", closedMirror.server.URL, "DETECTOR", dir+"/detect")
 
 			// Keep apt from reading the host's own settings.
 			config := fmt.Sprintf("Dir::Etc %q;\n%s\n", dir, placeholders.Replace(c.config))
-			check(t, os.WriteFile(filepath.Join(dir, "config"), []byte(config), 0o644))
-			check(t, os.WriteFile(filepath.Join(dir, "detect"), []byte("#!/bin/sh\necho "+m.server.URL), 0o755))
+			failOnError(t, os.WriteFile(filepath.Join(dir, "config"), []byte(config), 0o644))
+			failOnError(t, os.WriteFile(filepath.Join(dir, "detect"), []byte("#!/bin/sh\necho "+m.server.URL), 0o755))
 			t.Setenv("APT_CONFIG", filepath.Join(dir, "config"))
 			for variable, value := range map[string]string{"http_proxy": c.httpProxy, "no_proxy": c.noProxy} {
 				t.Setenv(variable, placeholders.Replace(value))
 				t.Setenv(strings.ToUpper(variable), "")
 			}
 
-			_, err := m.archiveAt(strings.Replace(closed.server.URL, "127.0.0.1", "0.0.0.0", 1)).
+			_, err := m.archiveAt(strings.Replace(closedMirror.server.URL, "127.0.0.1", "0.0.0.0", 1)).
 				Update(t.Context(), "trixie")
 			NewWithT(t).Expect(err == nil).To(Equal(c.usesProxy), "the error is %v", err)
 		})

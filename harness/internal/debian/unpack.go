@@ -49,8 +49,8 @@ func unpack(ctx context.Context, file string, root *os.Root, recipe Recipe) erro
 	}
 	defer func() { _ = closeArchive() }()
 
-	omit, remaining := slices.Concat(recipe.Omit, docDirs), slices.Clone(recipe.Only)
-	for ctx.Err() == nil && (recipe.Only == nil || len(remaining) > 0) {
+	omit, filesLeft := slices.Concat(recipe.Omit, docDirs), slices.Clone(recipe.Only)
+	for ctx.Err() == nil && (recipe.Only == nil || len(filesLeft) > 0) {
 		header, err := archive.Data.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -62,8 +62,8 @@ func unpack(ctx context.Context, file string, root *os.Root, recipe Recipe) erro
 		}
 
 		name := usrmerge.Path(header.Name)
-		if i := slices.Index(remaining, name); i >= 0 {
-			remaining = slices.Delete(remaining, i, i+1)
+		if i := slices.Index(filesLeft, name); i >= 0 {
+			filesLeft = slices.Delete(filesLeft, i, i+1)
 			if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 				return err
 			}

@@ -62,15 +62,15 @@ func (a *Archive) UpdateAll(
 // indexFile describes an index of a release, such as main/binary-armel/Packages.xz. Debian moves an architecture off
 // its mirrors before the rest of the release, so if the cached InRelease lacks the index, it tries each mirror's.
 func (a *Archive) indexFile(
-	ctx context.Context, cached releaseFile, release target.Release, name string,
+	ctx context.Context, cachedInRelease releaseFile, release target.Release, name string,
 ) (RemoteFile, error) {
-	file, err := cached.file(release, name)
+	file, err := cachedInRelease.file(release, name)
 	if err == nil {
 		return file, nil
 	}
 
-	_, err = a.fetchRelease(ctx, release, func(other releaseFile) (err error) {
-		if file, err = other.file(release, name); err != nil {
+	_, err = a.fetchRelease(ctx, release, func(mirrorInRelease releaseFile) (err error) {
+		if file, err = mirrorInRelease.file(release, name); err != nil {
 			return fmt.Errorf("%s is %w", name, errNotFound)
 		}
 		return nil

@@ -46,9 +46,9 @@ func (h *Tools) linkerVersion(ctx context.Context, prefix string) string {
 	return version[strings.LastIndex(version, " ")+1:]
 }
 
-// WithFlags extends a compiler's cache key to cover the files that a user's flags name, and the tools that the flags
-// select (as -fuse-ld does).
-func (h *Tools) WithFlags(ctx context.Context, c build.Compiler, flags build.Flags) (build.Compiler, error) {
+// AddFlagsToKey extends a compiler's cache key to cover the files that a user's flags name, and the tools that the
+// flags select (as -fuse-ld does).
+func (h *Tools) AddFlagsToKey(ctx context.Context, c build.Compiler, flags build.Flags) (build.Compiler, error) {
 	if len(flags) == 0 {
 		return c, nil
 	}
@@ -81,14 +81,14 @@ func ABIOf(command string, flags ...string) target.ABI {
 	isUndefined := func(macro string) bool { return !strings.Contains(string(macros), "#define "+macro+" ") }
 
 	// Choose the ABI with the most matching macros, because an x32 compiler also defines amd64's macro.
-	var best target.ABI
+	var bestMatch target.ABI
 	for _, abi := range target.AllABIs {
 		abiMacros := abi.Info().Macros
-		if len(abiMacros) > len(best.Info().Macros) && !slices.ContainsFunc(abiMacros, isUndefined) {
-			best = abi
+		if len(abiMacros) > len(bestMatch.Info().Macros) && !slices.ContainsFunc(abiMacros, isUndefined) {
+			bestMatch = abi
 		}
 	}
-	return best
+	return bestMatch
 }
 
 // CheckABI returns an error unless a compiler builds for an ABI.
@@ -107,7 +107,7 @@ func (h *Tools) GCC(ctx context.Context, version string, arch target.Arch) (buil
 		commands, prefix = append(commands, "gcc"), ""
 	}
 
-	command, err := onPath(debianPackage, commands...)
+	command, err := firstOnPath(debianPackage, commands...)
 	if err != nil {
 		return build.Compiler{}, err
 	}
@@ -116,7 +116,7 @@ func (h *Tools) GCC(ctx context.Context, version string, arch target.Arch) (buil
 
 // Clang returns the host's clang and lld.
 func (h *Tools) Clang(ctx context.Context) (build.Compiler, error) {
-	if _, err := onPath("lld", "ld.lld"); err != nil {
+	if _, err := firstOnPath("lld", "ld.lld"); err != nil {
 		return build.Compiler{}, err
 	}
 	if err := Require("--cc clang", "clang"); err != nil {

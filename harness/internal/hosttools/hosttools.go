@@ -45,8 +45,8 @@ func Installed(command string) bool {
 	return err == nil
 }
 
-// onPath returns the first of the commands that is on PATH. Its error names the Debian package to install.
-func onPath(debianPackage string, commands ...string) (string, error) {
+// firstOnPath returns the first of the commands that is on PATH. Its error names the Debian package to install.
+func firstOnPath(debianPackage string, commands ...string) (string, error) {
 	if i := slices.IndexFunc(commands, Installed); i >= 0 {
 		return commands[i], nil
 	}
@@ -88,7 +88,7 @@ func (h *Tools) CrossSuffix(arch target.Arch) string {
 
 // Emulator returns the host's QEMU for an architecture.
 func (h *Tools) Emulator(ctx context.Context, arch target.Arch) (qemu.Emulator, error) {
-	command, err := onPath(arch.Info().QEMUPackage, arch.Info().QEMU)
+	command, err := firstOnPath(arch.Info().QEMUPackage, arch.Info().QEMU)
 	if err != nil {
 		return qemu.Emulator{}, err
 	}

@@ -72,48 +72,48 @@ func (h *Tools) KbuildCompiler(
 
 // kbuildTools returns the values of CC, CROSS_COMPILE and LLVM to pass to kbuild.
 func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, buildDir string) (cc, prefix, llvm string) {
-	user, crossPrefix := h.UserToolchain, ""
+	userTools, crossPrefix := h.UserToolchain, ""
 	if arch != h.Arch {
 		crossPrefix = arch.Info().Triple + "-"
 	}
-	if cc = user.CC; config != "" {
+	if cc = userTools.CC; config != "" {
 		cc = recordedCC(config, buildDir)
 	}
 
-	if user.LLVM != "" {
+	if userTools.LLVM != "" {
 		if config != "" || cc == "" {
-			cc = llvmTool(user.LLVM, "clang")
+			cc = llvmTool(userTools.LLVM, "clang")
 		}
-		return cc, user.CrossCompile, user.LLVM
+		return cc, userTools.CrossCompile, userTools.LLVM
 	}
 
 	match := compilerCommandPattern.FindStringSubmatch(cmp.Or(cc, "gcc"))
 	if match == nil {
-		return cc, cmp.Or(user.CrossCompile, crossPrefix), ""
+		return cc, cmp.Or(userTools.CrossCompile, crossPrefix), ""
 	}
 
 	launcher, commandPrefix, name, suffix, options := match[1], match[2], match[3], match[4], match[5]
 	switch {
 	case name == "clang" && config.Has("CONFIG_LD_IS_LLD"):
 		dir, _ := filepath.Split(commandPrefix)
-		return cc, user.CrossCompile, cmp.Or(dir, suffix, "1")
+		return cc, userTools.CrossCompile, cmp.Or(dir, suffix, "1")
 	case name == "clang", cc != "" && config == "":
 		// Use the command's prefix only if binutils have it too. A wrapper script has no matching binutils.
 		if !Installed(commandPrefix+"ld") || name == "clang" {
 			commandPrefix = ""
 		}
-		return cc, cmp.Or(user.CrossCompile, commandPrefix, crossPrefix), ""
+		return cc, cmp.Or(userTools.CrossCompile, commandPrefix, crossPrefix), ""
 	}
 
-	// If the compiler that built the kernel has no prefix, that may have been a native build on another machine, so add
-	// the cross prefix.
-	commandPrefix = cmp.Or(user.CrossCompile, commandPrefix, crossPrefix)
+	// If the compiler that built the kernel has no prefix, add the cross prefix: the kernel may have been built
+	// natively on another machine.
+	commandPrefix = cmp.Or(userTools.CrossCompile, commandPrefix, crossPrefix)
 	if Installed(commandPrefix + "ld") {
 		crossPrefix = commandPrefix
 	}
 
-	cc = cmp.Or(launcher, user.Launcher) + commandPrefix + name + suffix + options
-	return cc, cmp.Or(user.CrossCompile, crossPrefix), ""
+	cc = cmp.Or(launcher, userTools.Launcher) + commandPrefix + name + suffix + options
+	return cc, cmp.Or(userTools.CrossCompile, crossPrefix), ""
 }
 
 // CompilerThatBuilt finds the compiler that built a kernel. Modules need the same compiler, because another one might
@@ -126,8 +126,8 @@ func (h *Tools) CompilerThatBuilt(ctx context.Context, k *kernel.Kernel) (build.
 	}
 
 	// Skip the first word, which is only the name that the compiler was invoked by.
-	version := func(text string) string { return text[strings.Index(text, " ")+1:] }
-	if err == nil && builtWith != "" && version(compiler.Version) != version(builtWith) {
+	withoutFirstWord := func(text string) string { return text[strings.Index(text, " ")+1:] }
+	if err == nil && builtWith != "" && withoutFirstWord(compiler.Version) != withoutFirstWord(builtWith) {
 		err = fmt.Errorf("the host has %q: set CROSS_COMPILE or LLVM as for the kernel's build", compiler.Version)
 	}
 

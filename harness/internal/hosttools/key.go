@@ -36,8 +36,8 @@ func (h *Tools) traceOnHost(ctx context.Context, args ...string) (string, error)
 	return output, err
 }
 
-// compilerKey returns the cache key of a host compiler. The key changes when the driver, cc1, the specs, as, ld, libbfd
-// or a wrapper script changes, even if no version number does. The key also covers tools, which names the other
+// compilerKey returns the cache key of a host compiler. The key changes when the gcc driver, cc1, the specs, as, ld,
+// libbfd or a wrapper script changes, even if no version number does. The key also covers tools, which names the other
 // programs that a build runs.
 func (h *Tools) compilerKey(ctx context.Context, command string, tools ...string) (string, error) {
 	return h.cacheKeys.Get(fmt.Sprint(command, tools), func() (string, error) {
@@ -65,8 +65,8 @@ func (h *Tools) emulatorKey(ctx context.Context, command string) (string, error)
 
 		for line := range strings.Lines(output) {
 			if dir := strings.TrimSpace(line); filepath.IsAbs(dir) {
-				firmware, _ := os.ReadDir(dir) // QEMU also lists folders that are not there
-				for _, entry := range firmware {
+				firmwareFiles, _ := os.ReadDir(dir) // QEMU also lists folders that are not there
+				for _, entry := range firmwareFiles {
 					files.add(dir + "/" + entry.Name())
 				}
 			}
@@ -89,8 +89,8 @@ func newToolFiles() toolFiles {
 
 var pathOrCommand = regexp.MustCompile(`/[^\s"'=,:;()\[\]<>|&$]+|\w[\w./+-]*`)
 
-// addFilesNamedIn adds every file and command that a trace or script names. If scriptDir is set, it also tries each
-// word as a path relative to scriptDir.
+// addFilesNamedIn adds every file and command that a script or the output of LD_DEBUG names. If scriptDir is set, it
+// also tries each word as a path relative to scriptDir.
 func (f toolFiles) addFilesNamedIn(text, scriptDir string) {
 	words := pathOrCommand.FindAllString(text, -1)
 	for _, word := range strutil.SortedSet(words) {

@@ -94,21 +94,21 @@ func (k *Kernel) moduleGroups(alias string) [][]string {
 }
 
 func (k *Kernel) cachedAliases(ctx context.Context, files []string) ([]moduleAliases, error) {
-	var present, fileVersions []string
+	var existingFiles, fileStamps []string
 	for _, file := range files {
 		if info, err := os.Stat(file); err == nil {
-			present = append(present, file)
-			fileVersions = append(fileVersions, fmt.Sprint(filepath.Base(file), info.Size(), info.ModTime().UnixNano()))
+			existingFiles = append(existingFiles, file)
+			fileStamps = append(fileStamps, fmt.Sprint(filepath.Base(file), info.Size(), info.ModTime().UnixNano()))
 		}
 	}
 	if k.Cache == nil {
-		return readAliases(ctx, present)
+		return readAliases(ctx, existingFiles)
 	}
 
 	const name = "aliases.json"
-	key := cache.Key(name, k.Key, cache.Key(fileVersions...))
+	key := cache.Key(name, k.Key, cache.Key(fileStamps...))
 	dir, err := k.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
-		modules, err := readAliases(ctx, present)
+		modules, err := readAliases(ctx, existingFiles)
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ const maxImageBytes = 512 << 20
 // compressionFormats lists the compression formats of kernel images and modules, by magic number and by suffix.
 var compressionFormats = []struct {
 	magic, suffix string
-	open          func(io.Reader) (io.Reader, error)
+	newReader     func(io.Reader) (io.Reader, error)
 }{
 	{"\x1f\x8b\x08", ".gz", func(r io.Reader) (io.Reader, error) {
 		reader, err := gzip.NewReader(r)
@@ -50,7 +50,7 @@ var compressionFormats = []struct {
 func decompress(data []byte) ([]byte, error) {
 	for _, c := range compressionFormats {
 		if bytes.HasPrefix(data, []byte(c.magic)) {
-			decompressed, err := c.open(bytes.NewReader(data))
+			decompressed, err := c.newReader(bytes.NewReader(data))
 			if err != nil {
 				return nil, err
 			}
@@ -75,17 +75,17 @@ func isCompressed(data []byte) bool {
 }
 
 func imageArch(image []byte) (target.Arch, bool) {
-	has := func(offset int, magic string) bool {
+	hasMagicAt := func(offset int, magic string) bool {
 		return len(image) > offset && bytes.HasPrefix(image[offset:], []byte(magic))
 	}
 
 	const xloadflagsOffset, xlfKernel64 = 0x236, 1
 	switch {
-	case has(0x38, "ARM\x64"):
+	case hasMagicAt(0x38, "ARM\x64"):
 		return target.ArchARM64, true
-	case has(0x24, "\x18\x28\x6f\x01"):
+	case hasMagicAt(0x24, "\x18\x28\x6f\x01"):
 		return target.ArchARMv7, true
-	case has(0x202, "HdrS") && len(image) > xloadflagsOffset && image[xloadflagsOffset]&xlfKernel64 != 0:
+	case hasMagicAt(0x202, "HdrS") && len(image) > xloadflagsOffset && image[xloadflagsOffset]&xlfKernel64 != 0:
 		return target.ArchAMD64, true
 	}
 	return "", false
@@ -94,7 +94,7 @@ func imageArch(image []byte) (target.Arch, bool) {
 // On Debian's kernels, uname -r may leave out the patch level, as in 6.1.0-9-arm64. debianBanner finds the package's
 // full version, which is at the end of the "Linux version" banner.
 var (
-	banner         = regexp.MustCompile(`^Linux version (\d+\.\d+\S*) \([^\n\x00]*`)
+	bannerPattern  = regexp.MustCompile(`^Linux version (\d+\.\d+\S*) \([^\n\x00]*`)
 	bannerCompiler = regexp.MustCompile(`Linux version \d\S* \([^()\n]*\) \(([^\n\x00]*)\) #`)
 	debianBanner   = regexp.MustCompile(` Debian (\d+\.\d+\S+) \(\d{4}-`)
 )
@@ -133,10 +133,10 @@ func readBanner(kernel []byte) (release, version string) {
 			return release, version
 		}
 
-		if match := banner.FindSubmatch(kernel[offset:]); match != nil {
+		if match := bannerPattern.FindSubmatch(kernel[offset:]); match != nil {
 			release, version = string(match[1]), string(match[1])
-			if debian := debianBanner.FindSubmatch(match[0]); debian != nil {
-				return release, string(debian[1])
+			if debianMatch := debianBanner.FindSubmatch(match[0]); debianMatch != nil {
+				return release, string(debianMatch[1])
 			}
 		}
 
@@ -217,8 +217,8 @@ func readStandaloneImage(path string) (*Kernel, error) {
 // Such a kernel would hang without any output.
 func (k *Kernel) CheckDeviceTree() error {
 	const zImageEndOffset, fdtMagic = 0x2c, "\xd0\x0d\xfe\xed"
-	name := k.Arch.Info().DeviceTree
-	if name == "" {
+	deviceTree := k.Arch.Info().DeviceTree
+	if deviceTree == "" {
 		return nil
 	}
 
@@ -234,5 +234,5 @@ func (k *Kernel) CheckDeviceTree() error {
 		}
 	}
 	return fmt.Errorf("%s has no appended device tree: build it with CONFIG_ARM_APPENDED_DTB and "+
-		"CONFIG_ARM_ATAG_DTB_COMPAT and give a copy with %s appended, or give its source tree", k.Image, name)
+		"CONFIG_ARM_ATAG_DTB_COMPAT and give a copy with %s appended, or give its source tree", k.Image, deviceTree)
 }

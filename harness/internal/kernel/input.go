@@ -23,7 +23,7 @@ type Input struct {
 	SourceTree string // a tree with no .config
 	Packages   []string
 	Prebuilt   *Kernel // a build folder or an image
-	// Objects is kbuild's output folder, and Source is its source tree. They may be the same folder.
+	// Objects is kbuild's output folder (objtree), and Source is its source tree. They may be the same folder.
 	Objects, Source string
 	// Config is empty if it is not known before a build.
 	Config Config `json:"-"`

@@ -33,8 +33,8 @@ type Kernel struct {
 	Flags    []string
 	// Modules is the folder with modules.order, if modules came with the image.
 	Modules string
-	// Objects is the folder with Module.symvers, and Source the one with the top
-	// Makefile. They are set for a user's kernel that modules can be built for.
+	// Objects is kbuild's objtree (the folder with Module.symvers), and Source is its srctree (the folder with the top
+	// Makefile). They are set for a user's kernel that modules can be built for.
 	Objects, Source string
 	// Vmlinux is the ELF file with the kernel's debug info, if the kernel came with its build folder.
 	Vmlinux string
@@ -82,8 +82,8 @@ func (k *Kernel) FindHeaders(root string) {
 	k.Objects, k.Source = buildDir, buildDir
 	// Debian puts the top Makefile in a separate -common package. The Makefile in buildDir includes it by a path that
 	// is valid only when the packages are installed, so look for that package below root.
-	if common := hostpath.Glob(root, "usr/src/linux-headers-*-common"); len(common) == 1 {
-		k.Source = filepath.Join(root, common[0])
+	if commonDirs := hostpath.Glob(root, "usr/src/linux-headers-*-common"); len(commonDirs) == 1 {
+		k.Source = filepath.Join(root, commonDirs[0])
 	}
 }
 

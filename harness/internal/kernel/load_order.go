@@ -42,8 +42,8 @@ func (k *Kernel) LoadOrder(ctx context.Context, requests []string, extraModules 
 type loadOrderBuilder struct {
 	kernel  *Kernel
 	paths   func() (map[string]string, error)
-	extra   []Module
-	modules map[string]*Module // the modules read so far. Each may fail to load (Optional) until it is required.
+	extra   []Module           // modules from other files, which take precedence over the kernel's
+	modules map[string]*Module // the modules read so far; each is Optional until require is called for it
 	order   []string
 }
 
@@ -68,9 +68,9 @@ func (l *loadOrderBuilder) addRequest(ctx context.Context, request string) error
 
 	// If several modules have the alias, such as the implementations of a cipher, only the generic one must load. It
 	// comes last in modules.order.
-	generic := names[len(names)-1]
-	l.require(generic)
-	if module := l.modules[generic]; module != nil {
+	genericName := names[len(names)-1]
+	l.require(genericName)
+	if module := l.modules[genericName]; module != nil {
 		module.addParameters(parameters...)
 	}
 	return nil
@@ -148,13 +148,13 @@ func (l *loadOrderBuilder) add(ctx context.Context, name string) error {
 		}
 	}
 
-	before, after := softDependencies(module.modinfo().all("softdep"))
-	if err := l.addSoftDependencies(ctx, before); err != nil {
+	preDeps, postDeps := softDependencies(module.modinfo().all("softdep"))
+	if err := l.addSoftDependencies(ctx, preDeps); err != nil {
 		return err
 	}
 
 	l.order = append(l.order, name)
-	return l.addSoftDependencies(ctx, after)
+	return l.addSoftDependencies(ctx, postDeps)
 }
 
 // addSoftDependencies ignores the modules that the kernel does not have, as modprobe does.
@@ -189,19 +189,19 @@ func (m Module) dependencies() []string {
 }
 
 // softDependencies parses the values of MODULE_SOFTDEP, such as "pre: crc32c post: vfio_iommu_type1".
-func softDependencies(values []string) (before, after []string) {
+func softDependencies(values []string) (preDeps, postDeps []string) {
 	for _, value := range values {
-		list := &before
+		list := &preDeps
 		for word := range strings.FieldsSeq(value) {
 			switch word {
 			case "pre:":
-				list = &before
+				list = &preDeps
 			case "post:":
-				list = &after
+				list = &postDeps
 			default:
 				*list = append(*list, word)
 			}
 		}
 	}
-	return before, after
+	return preDeps, postDeps
 }

@@ -123,13 +123,13 @@ func FuzzModuleText(f *testing.F) {
 	f.Add(`pre: a-[0-9]* post: b="x y" c`)
 	f.Fuzz(func(t *testing.T, text string) {
 		matchesAlias([]string{text}, "a_1")
-		if before, after := softDependencies([]string{text}); len(before)+len(after) > len(strings.Fields(text)) {
-			t.Errorf("%q gave %q and %q", text, before, after)
+		if pre, post := softDependencies([]string{text}); len(pre)+len(post) > len(strings.Fields(text)) {
+			t.Errorf("%q gave %q and %q", text, pre, post)
 		}
 
 		parameters, valid := SplitParameters(text)
-		if again, _ := SplitParameters(strings.Join(parameters, " ")); valid && !slices.Equal(again, parameters) {
-			t.Errorf("%q gave %q, and then %q", text, parameters, again)
+		if resplit, _ := SplitParameters(strings.Join(parameters, " ")); valid && !slices.Equal(resplit, parameters) {
+			t.Errorf("%q gave %q, and then %q", text, parameters, resplit)
 		}
 	})
 }

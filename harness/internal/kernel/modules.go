@@ -47,8 +47,8 @@ func (k *Kernel) ModulePath(name string) string {
 	return strings.TrimPrefix(paths[withUnderscores(name)], k.Modules+"/")
 }
 
-// ReadOwnModule reads one of the kernel's own loadable modules. ModulePath(name) must not be empty.
-func (k *Kernel) ReadOwnModule(name string) (Module, error) {
+// ReadInTreeModule reads a loadable module that came with the kernel. ModulePath(name) must not be empty.
+func (k *Kernel) ReadInTreeModule(name string) (Module, error) {
 	return ReadModule(withCompressionSuffix(filepath.Join(k.Modules, k.ModulePath(name))))
 }
 

@@ -54,13 +54,13 @@ func locatePackages(paths []string) (*Input, error) {
 
 // locatePackageFolder selects the packages of the only kernel among the .debs of a folder.
 func locatePackageFolder(dir string, paths []string) (*Input, error) {
-	all, err := debian.ReadLocalPackages(paths...)
+	allPackages, err := debian.ReadLocalPackages(paths...)
 	if err != nil {
 		return nil, err
 	}
 
 	var releases []string
-	for _, p := range all {
+	for _, p := range allPackages {
 		if _, release := kindAndRelease(p); release != "" && isImagePackage(p) {
 			releases = append(releases, release)
 		}
@@ -74,7 +74,7 @@ func locatePackageFolder(dir string, paths []string) (*Input, error) {
 		return nil, fmt.Errorf("%s has several kernels (%s): %s", dir, strings.Join(releases, ", "), remedy)
 	}
 
-	packages := slices.DeleteFunc(all, func(p debian.LocalPackage) bool { return !belongsTo(p, releases[0]) })
+	packages := slices.DeleteFunc(allPackages, func(p debian.LocalPackage) bool { return !belongsTo(p, releases[0]) })
 	if first, second, found := debian.FindDuplicate(packages); found {
 		return nil, fmt.Errorf("%s has both %s and %s: %s", dir, first, second, remedy)
 	}
@@ -120,9 +120,9 @@ func inputOfPackages(packages []debian.LocalPackage) (*Input, error) {
 // configOfPackages returns the config without unpacking the modules, or "" if it finds none. A damaged package is
 // reported later, when it is unpacked.
 func configOfPackages(packages []debian.LocalPackage) Config {
-	for _, wanted := range []string{"base", "image"} {
+	for _, wantedKind := range []string{"base", "image"} {
 		for _, p := range packages {
-			if kind, _ := kindAndRelease(p); kind != wanted {
+			if kind, _ := kindAndRelease(p); kind != wantedKind {
 				continue
 			}
 			if text, err := p.ReadFile("boot/config-*", "usr/lib/modules/*/config"); err == nil {

@@ -52,8 +52,8 @@ func unpackImage(image []byte) ([]byte, error) {
 // UnpackedImage returns the path of an image that QEMU can boot. QEMU hangs without a message on a format that it
 // cannot unpack, so a compressed or EFI zboot image is unpacked into the cache.
 func (k *Kernel) UnpackedImage(ctx context.Context, c *cache.Cache) (string, error) {
-	start, err := textfile.FirstBytes(k.Image, int64(binary.Size(zbootHeader{})))
-	if _, isZboot := readZbootHeader(start); err != nil || !isZboot && !isCompressed(start) {
+	firstBytes, err := textfile.FirstBytes(k.Image, int64(binary.Size(zbootHeader{})))
+	if _, isZboot := readZbootHeader(firstBytes); err != nil || !isZboot && !isCompressed(firstBytes) {
 		return k.Image, err
 	}
 

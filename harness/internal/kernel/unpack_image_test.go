@@ -20,7 +20,7 @@ import (
 
 var arm64Image = append(make([]byte, 0x38), "ARM\x64 Linux version 7.3.0 (a@b) (gcc) #1\n"...)
 
-func compressed[W io.WriteCloser](t *testing.T, newWriter func(io.Writer) (W, error)) []byte {
+func compressedImage[W io.WriteCloser](t *testing.T, newWriter func(io.Writer) (W, error)) []byte {
 	t.Helper()
 	var out bytes.Buffer
 	g := NewWithT(t)
@@ -56,9 +56,9 @@ func TestPackedImagesAreUnpackedForQEMU(t *testing.T) {
 
 	images := map[string][]byte{"uncompressed": arm64Image}
 	for name, payload := range map[string][]byte{
-		"gzip": compressed(t, func(w io.Writer) (*gzip.Writer, error) { return gzip.NewWriter(w), nil }),
-		"xz":   compressed(t, xz.NewWriter),
-		"zstd": compressed(t, func(w io.Writer) (*zstd.Encoder, error) { return zstd.NewWriter(w) }),
+		"gzip": compressedImage(t, func(w io.Writer) (*gzip.Writer, error) { return gzip.NewWriter(w), nil }),
+		"xz":   compressedImage(t, xz.NewWriter),
+		"zstd": compressedImage(t, func(w io.Writer) (*zstd.Encoder, error) { return zstd.NewWriter(w) }),
 	} {
 		images[name], images["zboot with "+name] = payload, zboot(name, payload)
 	}
@@ -75,7 +75,7 @@ func TestPackedImagesAreUnpackedForQEMU(t *testing.T) {
 }
 
 func TestImagesThatCannotBeUnpackedAreRefused(t *testing.T) {
-	payload := compressed(t, func(w io.Writer) (*zstd.Encoder, error) { return zstd.NewWriter(w) })
+	payload := compressedImage(t, func(w io.Writer) (*zstd.Encoder, error) { return zstd.NewWriter(w) })
 	for cause, image := range map[string][]byte{
 		`compressed with "lz4"`:    zboot("lz4", []byte("\x02\x21\x4c\x18")),
 		"zboot image is truncated": zboot("zstd", payload)[:70],

@@ -75,14 +75,14 @@ type bars struct {
 func (b bars) Say(line string) { _, _ = fmt.Fprintln(b.pool, line) }
 
 func (b bars) Begin(label string, total int64) Task {
-	added, err := b.pool.Add(total, mpb.BarStyle().Build(),
+	newBar, err := b.pool.Add(total, mpb.BarStyle().Build(),
 		mpb.PrependDecorators(decor.Name(label, decor.WCSyncSpaceR)),
 		mpb.AppendDecorators(decor.Percentage()),
 		mpb.BarRemoveOnComplete())
 	if err != nil { // the display is closed
 		return Writer(b.stream).Begin(label, total)
 	}
-	return bar{added}
+	return bar{newBar}
 }
 
 func (b bars) Close() { b.pool.Wait() }

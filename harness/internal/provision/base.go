@@ -19,7 +19,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Built is the result of building the base or the patched tree for one target. It has a kernel, a libc or an error.
+// Built is the result of building the base or the patched tree for one target. The base is the tree without the patch.
+// A Built has a kernel, a libc or an error.
 type Built struct {
 	Kernel *kernel.Kernel
 	Libc   *sysroot.Libc

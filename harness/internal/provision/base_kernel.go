@@ -17,35 +17,36 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// baseKernel builds the base kernel with the extra config options that the changed files need. If the base does not
-// build or boot with those options, both the base and the patched kernel are built without them.
+// baseKernel builds the base kernel (the one without the patch) with the extra config options that the changed files
+// need. If the base does not build or boot with those options, both the base and the patched kernel are built without
+// them.
 func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) Built {
-	extra, alreadyChosen := b.extraOptions[t.Arch]
+	extraOptions, alreadyChosen := b.extraOptions[t.Arch]
 	if !alreadyChosen {
 		var err error
-		if extra, err = b.optionsForChanges(t.Arch); err != nil {
+		if extraOptions, err = b.optionsForChanges(t.Arch); err != nil {
 			b.note("cannot tell which config options the changed files need: " + err.Error())
 		}
 	}
 
-	if b.extraOptions[t.Arch] = extra; len(extra) == 0 {
+	if b.extraOptions[t.Arch] = extraOptions; len(extraOptions) == 0 {
 		return b.cachedBaseKernel(ctx, t)
 	}
 
-	options := strings.Join(extra, " ")
+	options := strings.Join(extraOptions, " ")
 	b.p.progress.Say(fmt.Sprintf("trying %s, to build the changed files for %s", options, t.Arch))
 	built := b.cachedBaseKernel(ctx, t)
-	problem := built.Err
-	if problem == nil {
-		problem = b.TryBoot(ctx, t, built)
+	buildOrBootErr := built.Err
+	if buildOrBootErr == nil {
+		buildOrBootErr = b.TryBoot(ctx, t, built)
 	}
-	if !errors.As(problem, new(*build.CompileError)) && !IsBootFailure(problem) {
+	if !errors.As(buildOrBootErr, new(*build.CompileError)) && !IsBootFailure(buildOrBootErr) {
 		b.note(fmt.Sprintf("to build the changed files for %s, the base and the patched kernel both get %s",
 			t.Arch, options))
 		return built
 	}
 
-	b.p.progress.Say(problem.Error())
+	b.p.progress.Say(buildOrBootErr.Error())
 	b.note(fmt.Sprintf("the base does not build or boot for %s with %s, so neither kernel gets these options",
 		t.Arch, options))
 	b.extraOptions[t.Arch] = nil
@@ -54,21 +55,21 @@ func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) Built {
 
 // IsBootFailure reports whether a guest did not start because of its kernel, and not because of the host.
 func IsBootFailure(err error) bool {
-	start, ok := errors.AsType[*backend.StartError](err)
+	startErr, ok := errors.AsType[*backend.StartError](err)
 	if !ok {
 		return false
 	}
 
 	// A hang does not count against the kernel if the host was overloaded.
-	hung := start.Cause.TimedOut || start.Cause.Stalled
-	return !hung || !start.Cause.HostBusy
+	hung := startErr.Cause.TimedOut || startErr.Cause.Stalled
+	return !hung || !startErr.Cause.HostBusy
 }
 
 // optionsForChanges returns the config lines that are needed to build the changed files. It returns none if the user
 // has a .config, because abilab never changes that.
 func (b *PatchBuilder) optionsForChanges(arch target.Arch) ([]string, error) {
-	user := b.p.options.Overrides
-	if user.Kernel.Objects != "" { // the user gave a build folder (objtree)
+	overrides := b.p.options.Overrides
+	if overrides.Kernel.Objects != "" { // the user gave a build folder (objtree)
 		return nil, nil
 	}
 
@@ -83,7 +84,7 @@ func (b *PatchBuilder) optionsForChanges(arch target.Arch) ([]string, error) {
 		return nil, err
 	}
 
-	fragment += strings.Join(user.Kconfig, "\n") + "\n"
+	fragment += strings.Join(overrides.Kconfig, "\n") + "\n"
 	return tree.OptionsFor(fragment, patch.FilesToBuild(b.Tree.Changes), b.WantedOptions...), nil
 }
 
@@ -99,14 +100,14 @@ func (b *PatchBuilder) cachedBaseKernel(ctx context.Context, t target.Target) Bu
 		return Built{Err: err}
 	}
 
-	user := b.p.options.Overrides
-	settings := cache.Key(fragment, cache.Key(user.Kconfig...), cache.Key(b.extraOptions[t.Arch]...))
-	if user.Kernel.Objects != "" {
-		settings = build.ConfigurationKey(user.Kernel.Objects)
+	overrides := b.p.options.Overrides
+	settings := cache.Key(fragment, cache.Key(overrides.Kconfig...), cache.Key(b.extraOptions[t.Arch]...))
+	if overrides.Kernel.Objects != "" {
+		settings = build.ConfigurationKey(overrides.Kernel.Objects)
 	}
 
 	dir, inputs, err := b.cachedBase(ctx, spec, settings, func(w build.Workspace, dir string) (build.Inputs, error) {
-		options, err := definedOptions(b.Tree.CopyDir(), user.Kconfig)
+		options, err := definedOptions(b.Tree.CopyDir(), overrides.Kconfig)
 		if err != nil {
 			return nil, err
 		}
@@ -174,10 +175,10 @@ func (b *PatchBuilder) kernelWorkspace(ctx context.Context, t target.Target) (sp
 func (b *PatchBuilder) buildKernel(
 	ctx context.Context, w build.Workspace, arch target.Arch, options []string,
 ) (k *kernel.Kernel, inputs build.Inputs, err error) {
-	user, source := b.p.options.Overrides, b.Tree.CopyDir()
+	overrides, source := b.p.options.Overrides, b.Tree.CopyDir()
 	var flagsOfOriginalBuild build.Flags
-	if user.Kernel.Objects != "" {
-		k, flagsOfOriginalBuild, err = w.KernelWithUserConfig(ctx, source, user.Kernel.Objects, arch)
+	if overrides.Kernel.Objects != "" {
+		k, flagsOfOriginalBuild, err = w.KernelWithUserConfig(ctx, source, overrides.Kernel.Objects, arch)
 	} else {
 		k, err = w.Kernel(ctx, source, arch, options, b.extraOptions[arch]...)
 	}
@@ -185,7 +186,7 @@ func (b *PatchBuilder) buildKernel(
 		return nil, nil, err
 	}
 
-	k.Flags, k.SourceTree = slices.Concat(user.KernelFlags, flagsOfOriginalBuild), b.Tree.Dir
+	k.Flags, k.SourceTree = slices.Concat(overrides.KernelFlags, flagsOfOriginalBuild), b.Tree.Dir
 	inputs, err = w.KernelInputs(source)
 	return k, inputs, err
 }

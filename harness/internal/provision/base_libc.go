@@ -11,24 +11,25 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// planLibc returns the plan for both sides. They build the same optional folders, so that the patch is never blamed for
-// a folder that does not compile at the base either.
+// planLibc says how to build the libc, both with and without the patch. glibc has folders that abilab builds only if
+// the patch changes them. Both builds include those folders, so that the patch is not blamed for one that does not
+// compile without the patch either.
 func (b *PatchBuilder) planLibc(ctx context.Context, t target.Target) (libcPlan, error) {
 	plan, err := b.p.planLibc(ctx, t)
 	if err != nil || b.p.options.Overrides.Libc.Name != target.Glibc {
 		return plan, err
 	}
 
-	var changed []string
+	var changedPaths []string
 	for _, change := range b.Tree.Changes {
-		changed = append(changed, change.Path, change.OldPath)
+		changedPaths = append(changedPaths, change.Path, change.OldPath)
 	}
 
-	folders, install := build.OptionalFoldersOf(changed), plan.install
+	folders, install := build.OptionalFoldersOf(changedPaths), plan.install
 	plan.treeID += strings.Join(folders, " ")
-	plan.install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {
+	plan.install = func(w build.Workspace, ctx context.Context, input sysroot.Input) (string, error) {
 		w.OptionalFolders = folders
-		return install(w, ctx, in)
+		return install(w, ctx, input)
 	}
 	return plan, nil
 }

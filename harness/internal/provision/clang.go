@@ -55,9 +55,9 @@ func (p *Provisioner) clangTree(ctx context.Context, release target.Release, rec
 // llvmVersion returns the version, without its epoch, of a package such as clang-19. It does not use the package clang,
 // which is only a metapackage that depends on clang-19.
 func llvmVersion(tree debian.Tree, tool string) string {
-	versioned := regexp.MustCompile(`^` + tool + `-\d+$`)
+	versionedName := regexp.MustCompile(`^` + tool + `-\d+$`)
 	for _, p := range tree.Packages {
-		if versioned.MatchString(p.Name) {
+		if versionedName.MatchString(p.Name) {
 			return p.Version[strings.Index(p.Version, ":")+1:]
 		}
 	}
@@ -79,10 +79,10 @@ func (p *Provisioner) clangForKernel(ctx context.Context, t target.Target, onHos
 
 // clangForMusl returns the compiler that builds the user's musl source tree.
 func (p *Provisioner) clangForMusl(ctx context.Context, t target.Target) (c build.Compiler, err error) {
-	if user := p.options.Overrides; user.LibcFlags.Paths() != nil { // a toolbox cannot read these host paths
+	if overrides := p.options.Overrides; overrides.LibcFlags.Paths() != nil { // a toolbox cannot read these host paths
 		c, err = p.hostTools.Clang(ctx)
 	} else {
-		c, err = p.clang(ctx, t, "clang-builder", toolbox.Mount{Dir: user.Libc.Source})
+		c, err = p.clang(ctx, t, "clang-builder", toolbox.Mount{Dir: overrides.Libc.Source})
 	}
 
 	c.Command = fmt.Sprint(c.Command, " ", strings.Join(build.ClangFlags(t.ABI, target.Musl), " "))

@@ -29,9 +29,9 @@ import (
 func (p *Provisioner) ToolchainOnHost(
 	ctx context.Context, t target.Target, withLTO bool,
 ) (toolchain build.Toolchain, command []string, err error) {
-	// The user's build calls this for every source file, and verifying the cached packages takes longer than most
+	// The user's build runs `abilab cc` for every source file, and verifying the cached packages takes longer than most
 	// compiles.
-	p.cache.TrustFor = time.Minute
+	p.cache.VerifyInterval = time.Minute
 	toolchain.ABI = t.ABI
 
 	var group errgroup.Group
@@ -78,11 +78,11 @@ func (p *Provisioner) withoutIncludeFolder(ctx context.Context, dir string) (str
 		return dir, nil
 	}
 
-	return p.cache.Dir(ctx, cache.Builds, cache.Key("without include", dir), func(links string) error {
+	return p.cache.Dir(ctx, cache.Builds, cache.Key("without include", dir), func(linkDir string) error {
 		entries, err := os.ReadDir(dir)
 		for _, entry := range entries {
 			if name := entry.Name(); name != "include" && err == nil {
-				err = os.Symlink(filepath.Join(dir, name), filepath.Join(links, name))
+				err = os.Symlink(filepath.Join(dir, name), filepath.Join(linkDir, name))
 			}
 		}
 		return err
@@ -104,32 +104,32 @@ func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target, withL
 		return nil, err
 	}
 
-	g := debianGCC{t.Release, version}
-	tree, _, err := p.compilerTree(ctx, g, arch, "compiler")
+	debianCompiler := debianGCC{t.Release, version}
+	tree, _, err := p.compilerTree(ctx, debianCompiler, arch, "compiler")
 	if err != nil {
 		return nil, err
 	}
 
-	var lto debian.Tree
+	var ltoTree debian.Tree
 	if withLTO {
-		if lto, _, err = p.compilerTree(ctx, g, arch, "lto"); err != nil {
+		if ltoTree, _, err = p.compilerTree(ctx, debianCompiler, arch, "lto"); err != nil {
 			return nil, err
 		}
 	}
 
 	loader := p.loaderOf(tree)
-	gcc := tree.Dir + "/usr/bin/" + arch.Info().Triple + "-" + g.name()
+	gcc := tree.Dir + "/usr/bin/" + arch.Info().Triple + "-" + debianCompiler.name()
 
-	key := cache.Key("compiler scripts", shellword.Quote(loader...), lto.Dir)
-	scripts, err := p.cache.Dir(ctx, cache.Builds, key, func(dir string) error {
+	key := cache.Key("compiler scripts", shellword.Quote(loader...), ltoTree.Dir)
+	scriptDir, err := p.cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		programs := subprograms(tree, arch)
 		if withLTO {
-			programs["lto1"], programs["lto-driver"] = gccProgram(lto, arch, "lto1"), gcc
+			programs["lto1"], programs["lto-driver"] = gccProgram(ltoTree, arch, "lto1"), gcc
 			programs["lto-wrapper"] = gccProgram(tree, arch, "lto-wrapper")
 		}
 		return writeScripts(dir, loader, programs)
 	})
-	return append(loader, gcc, "-B"+scripts+"/"), err
+	return append(loader, gcc, "-B"+scriptDir+"/"), err
 }
 
 // loaderOf returns the ld.so command that runs a program from unpacked Debian packages on the host, with the libraries
@@ -157,8 +157,8 @@ func writeScripts(dir string, loader []string, programs map[string]string) error
 
 // gccProgram returns the host path of one of gcc's own programs, such as cc1.
 func gccProgram(tree debian.Tree, arch target.Arch, name string) (file string) {
-	for _, found := range hostpath.Glob(tree.Dir, path.Join("usr/lib*/gcc*", arch.Info().Triple, "*", name)) {
-		file = filepath.Join(tree.Dir, found)
+	for _, match := range hostpath.Glob(tree.Dir, path.Join("usr/lib*/gcc*", arch.Info().Triple, "*", name)) {
+		file = filepath.Join(tree.Dir, match)
 	}
 	return file
 }
@@ -229,9 +229,9 @@ func (p *Provisioner) userLibcRebuiltIfChanged(ctx context.Context, t target.Tar
 }
 
 func (p *Provisioner) recordedLibc(name, sourceKey string) (libc sysroot.Libc, ok bool) {
-	var last libcBuildRecord
+	var lastBuild libcBuildRecord
 	record, err := p.cache.ReadNamedFile(name)
-	ok = err == nil && json.Unmarshal(record, &last) == nil && last.Stamps == sourceKey &&
-		p.cache.IsIntact(last.Libc.Root)
-	return last.Libc, ok
+	ok = err == nil && json.Unmarshal(record, &lastBuild) == nil && lastBuild.Stamps == sourceKey &&
+		p.cache.IsIntact(lastBuild.Libc.Root)
+	return lastBuild.Libc, ok
 }

@@ -21,7 +21,7 @@ import (
 type CoverageScope struct{ Kernel, Libc bool }
 
 // Any reports whether any coverage is recorded.
-func (m CoverageScope) Any() bool { return m.Kernel || m.Libc }
+func (s CoverageScope) Any() bool { return s.Kernel || s.Libc }
 
 // Recorder returns the coverage recorder that all guests of a target share.
 func (p *Provisioner) Recorder(t target.Target) *coverage.Recorder {
@@ -42,7 +42,7 @@ func (p *Provisioner) TraceFile() (string, error) {
 
 var qemuRelease = regexp.MustCompile(`\d+\.\d+`)
 
-// withCoverage adds the coverage plugin to an emulated machine.
+// withCoverage adds abilab's QEMU plugin that records coverage to an emulated machine.
 func (p *Provisioner) withCoverage(
 	ctx context.Context, t target.Target, boot Boot, m qemu.Machine,
 ) (qemu.Machine, error) {
@@ -63,8 +63,8 @@ func (p *Provisioner) withCoverage(
 	return m, err
 }
 
-// WithIoctlTracer adds the plugin that traces ioctls to a machine, which is then emulated. It returns the machine
-// unchanged if QEMU is too old for the plugin, or runs each virtual CPU on its own thread.
+// WithIoctlTracer adds abilab's QEMU plugin that traces ioctls to a machine, which is then emulated. It returns the
+// machine unchanged if QEMU is too old for the plugin, or runs each virtual CPU on its own thread.
 func (p *Provisioner) WithIoctlTracer(ctx context.Context, m qemu.Machine) (qemu.Machine, error) {
 	const oldestQEMU = "9.2"
 	if m.Parallel || version.Older(qemuRelease.FindString(m.Emulator.Version), oldestQEMU) {
@@ -76,8 +76,8 @@ func (p *Provisioner) WithIoctlTracer(ctx context.Context, m qemu.Machine) (qemu
 	return m, err
 }
 
-// buildPlugin builds one of QEMU's plugins for the host. It uses the compiler and glibc of the Debian release that QEMU
-// comes from.
+// buildPlugin builds a QEMU TCG plugin from fixtures/plugin, for the host. It uses the compiler and glibc of the Debian
+// release that QEMU comes from.
 func (p *Provisioner) buildPlugin(ctx context.Context, name string) (build.Artifact, error) {
 	arch := p.hostTools.Arch
 	toolchain, err := p.Toolchain(ctx,
@@ -156,7 +156,7 @@ func (p *Provisioner) LibcMeter(ctx context.Context, t target.Target) (*coverage
 	return meter, err
 }
 
-// OutOfTreeModules returns the names of the modules given with --module that are not the kernel's own.
+// OutOfTreeModules returns the names of the modules given with --module that are not in-tree modules.
 func (p *Provisioner) OutOfTreeModules(ctx context.Context, t target.Target) (names []string, err error) {
 	modules, err := p.UserModules(ctx, t, Boot{})
 	for _, module := range modules {

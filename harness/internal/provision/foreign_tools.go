@@ -30,7 +30,7 @@ func (p *Provisioner) withRunnableTools(ctx context.Context, k *kernel.Kernel) (
 	// Emulate the programs, because Debian's linux-kbuild package does not have their source.
 	qemu := strings.Replace(abi.Info().Compiler.Info().QEMU, "-system", "", 1)
 	emulator, err := p.tree(ctx, treeRequest{
-		recipe: "user-emulator", label: qemu, release: target.Trixie, only: []string{"usr/bin/" + qemu},
+		recipe: "user-emulator", label: qemu, release: target.Trixie, onlyFiles: []string{"usr/bin/" + qemu},
 	})
 	if err != nil {
 		return nil, err
@@ -60,29 +60,29 @@ func (p *Provisioner) withRunnableTools(ctx context.Context, k *kernel.Kernel) (
 		return copyWithEmulatedPrograms(packages.Dir, dir, qemu, abi.Info().Machine)
 	})
 
-	withTools := *k
-	withTools.FindHeaders(dir)
-	return &withTools, err
+	kernelWithTools := *k
+	kernelWithTools.FindHeaders(dir)
+	return &kernelWithTools, err
 }
 
 // copyWithEmulatedPrograms copies unpacked kernel packages, except for the modules. It replaces each program for
 // machine with a script that runs it in QEMU.
-func copyWithEmulatedPrograms(from, to, qemu string, machine elf.Machine) error {
-	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
-		source, copied := filepath.Join(from, name), filepath.Join(to, name)
+func copyWithEmulatedPrograms(srcDir, dstDir, qemu string, machine elf.Machine) error {
+	return fs.WalkDir(os.DirFS(srcDir), ".", func(name string, entry fs.DirEntry, err error) error {
+		srcPath, dstPath := filepath.Join(srcDir, name), filepath.Join(dstDir, name)
 		switch isModules, _ := filepath.Match("usr/lib/modules/*/kernel", name); {
 		case err != nil:
 			return err
 		case isModules && entry.IsDir():
 			return fs.SkipDir
 		case entry.IsDir():
-			return os.MkdirAll(copied, 0o755)
+			return os.MkdirAll(dstPath, 0o755)
 		case entry.Type() == fs.ModeSymlink:
-			linkTarget, err := os.Readlink(source)
+			linkTarget, err := os.Readlink(srcPath)
 			if err != nil {
 				return err
 			}
-			return os.Symlink(linkTarget, copied)
+			return os.Symlink(linkTarget, dstPath)
 		}
 
 		info, err := entry.Info()
@@ -90,18 +90,18 @@ func copyWithEmulatedPrograms(from, to, qemu string, machine elf.Machine) error 
 			return err
 		}
 
-		if info.Mode()&0o100 != 0 && isELFFor(source, machine) {
-			if err := os.WriteFile(copied, []byte(emulatorScript(name, qemu)), 0o755); err != nil {
+		if info.Mode()&0o100 != 0 && isELFFor(srcPath, machine) {
+			if err := os.WriteFile(dstPath, []byte(emulatorScript(name, qemu)), 0o755); err != nil {
 				return err
 			}
-			copied += emulatedSuffix
+			dstPath += emulatedSuffix
 		}
 
-		content, err := os.ReadFile(source)
+		content, err := os.ReadFile(srcPath)
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(copied, content, info.Mode())
+		return os.WriteFile(dstPath, content, info.Mode())
 	})
 }
 

@@ -96,7 +96,7 @@ func (p *Provisioner) moduleDebugInfo(
 		isNotDebianModule := func(name string) bool { return outOfTreeIndex(name) >= 0 || k.ModulePath(name) == "" }
 		module.Data, err = p.debianDebugModule(ctx, t, k, name, slices.DeleteFunc(allNames, isNotDebianModule))
 	default:
-		module, err = k.ReadOwnModule(name)
+		module, err = k.ReadInTreeModule(name)
 	}
 	if err != nil {
 		return nil, err

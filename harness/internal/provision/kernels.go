@@ -35,10 +35,10 @@ func (p *Provisioner) Kernel(ctx context.Context, t target.Target, boot Boot) (*
 			return nil, err
 		}
 
-		withCache := *k
-		withCache.Cache = p.cache
-		withCache.BootImage, err = k.UnpackedImage(ctx, p.cache)
-		return &withCache, err
+		kernelCopy := *k
+		kernelCopy.Cache = p.cache
+		kernelCopy.BootImage, err = k.UnpackedImage(ctx, p.cache)
+		return &kernelCopy, err
 	})
 }
 
@@ -69,18 +69,18 @@ func (p *Provisioner) findKernel(ctx context.Context, t target.Target, boot Boot
 // kernelFromDebianSource builds a kernel from the linux-source package that a system file (--system) names in
 // debian.kernel_source.
 func (p *Provisioner) kernelFromDebianSource(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
-	s := p.SystemDescription(t)
-	name := s.Debian.KernelSource
+	systemFile := p.SystemDescription(t)
+	name := systemFile.Debian.KernelSource
 	tree, err := p.tree(ctx, treeRequest{
-		recipe: "system-sysroot", label: name, release: t.Release, extra: []string{name},
+		recipe: "system-sysroot", label: name, release: t.Release, extraPackages: []string{name},
 	})
 	if err != nil {
-		return nil, s.Errorf("debian.kernel_source", "%w", err)
+		return nil, systemFile.Errorf("debian.kernel_source", "%w", err)
 	}
 
 	tarballs := hostpath.Glob(tree.Dir, "usr/src/linux-source-*.tar.*")
 	if len(tarballs) != 1 {
-		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name,
+		return nil, systemFile.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name,
 			target.Trixie.Linux())
 	}
 
@@ -94,7 +94,7 @@ func (p *Provisioner) kernelFromDebianSource(ctx context.Context, t target.Targe
 	tarball := build.Tarball{Path: filepath.Join(tree.Dir, tarballs[0]), Key: tree.Key}
 	k, err := compiler.PackagedKernel(ctx, tarball, t.Arch, p.progress)
 	if err != nil {
-		return nil, s.Errorf("debian.kernel_source", "%w", err)
+		return nil, systemFile.Errorf("debian.kernel_source", "%w", err)
 	}
 
 	k.Version = tree.Version(name)

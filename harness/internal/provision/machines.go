@@ -90,14 +90,14 @@ func (p *Provisioner) Start(
 func (p *Provisioner) Machine(
 	ctx context.Context, t target.Target, boot Boot, shares ...toolbox.Mount,
 ) (qemu.Machine, error) {
-	run, guest := p.SystemDescription(t).Run, p.options.Overrides.Guest
+	systemRun, guestSettings := p.SystemDescription(t).Run, p.options.Overrides.Guest
 	m := qemu.Machine{
-		Board: run.Machine, CPU: cmp.Or(boot.CPU, guest.CPU, run.CPU, t.Arch.Info().CPU),
-		CPUs: guest.CPUs, Parallel: boot.Parallel || t.Arch.Info().Parallel,
+		Board: systemRun.Machine, CPU: cmp.Or(boot.CPU, guestSettings.CPU, systemRun.CPU, t.Arch.Info().CPU),
+		CPUs: guestSettings.CPUs, Parallel: boot.Parallel || t.Arch.Info().Parallel,
 		// A check's arguments come last, because the kernel uses the last value of a parameter.
-		KernelArgs: slices.Concat(guest.KernelArgs, strings.Fields(boot.KernelArgs)),
-		Shares:     slices.Concat(p.options.Shares, shares), Disks: guest.Disks,
-		UserArgs: guest.QEMUArgs, UserFiles: guest.QEMUFiles,
+		KernelArgs: slices.Concat(guestSettings.KernelArgs, strings.Fields(boot.KernelArgs)),
+		Shares:     slices.Concat(p.options.Shares, shares), Disks: guestSettings.Disks,
+		UserArgs: guestSettings.QEMUArgs, UserFiles: guestSettings.QEMUFiles,
 		Cache: p.cache, Progress: p.progress, TimeoutFactor: p.options.TimeoutFactor,
 	}
 
@@ -120,7 +120,7 @@ func (p *Provisioner) Machine(
 	group.Go(func() (err error) {
 		var packagesMiB int
 		if m.Packages, packagesMiB, err = p.guestPackages(ctx, t); err == nil {
-			m.MemoryMiB, err = memoryFor(packagesMiB, guest.MemoryMiB)
+			m.MemoryMiB, err = memoryFor(packagesMiB, guestSettings.MemoryMiB)
 		}
 		return err
 	})

@@ -20,13 +20,13 @@ import (
 const imageBlockBytes = 4096
 
 // FileSystemImage makes an empty file system of the given size. mkfs is the command line, and debianPackage is the
-// package of Debian trixie that has the program in /usr/sbin. It returns the path of the cached image, in the format of
-// packImage.
+// package of Debian trixie that has the program in /usr/sbin. It returns the path of the cached image, which omits
+// blocks of zeros (see packImage).
 func (p *Provisioner) FileSystemImage(
 	ctx context.Context, t target.Target, debianPackage string, mkfs []string, size int64,
 ) (string, error) {
 	tree, err := p.tree(ctx, treeRequest{
-		recipe: "mkfs", label: debianPackage, release: target.Trixie, extra: []string{debianPackage},
+		recipe: "mkfs", label: debianPackage, release: target.Trixie, extraPackages: []string{debianPackage},
 	})
 	if err != nil {
 		return "", err

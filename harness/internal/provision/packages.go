@@ -30,7 +30,7 @@ func (p *Provisioner) packageTree(ctx context.Context, t target.Target, recipe s
 	arch := t.ABI.Info().Debian
 	tree, err := p.tree(ctx, treeRequest{
 		recipe: recipe, label: strings.Join(names, ", ") + " for " + arch, release: t.LibcRelease(), arch: arch,
-		extra: names,
+		extraPackages: names,
 	})
 	if err != nil {
 		return tree, fmt.Errorf("--package: %w", err)
@@ -115,12 +115,12 @@ func (p *Provisioner) guestPackages(ctx context.Context, t target.Target) (packa
 func memoryFor(packagesMiB, requestedMiB int) (int, error) {
 	const kernelMiB, stepMiB = 160, 64
 
-	switch needed := kernelMiB + 2*packagesMiB; {
-	case packagesMiB == 0 || requestedMiB >= needed:
+	switch neededMiB := kernelMiB + 2*packagesMiB; {
+	case packagesMiB == 0 || requestedMiB >= neededMiB:
 		return requestedMiB, nil
 	case requestedMiB > 0:
 		return 0, fmt.Errorf("--memory must be at least %dM, because the packages take %d MiB of it",
-			needed, packagesMiB)
+			neededMiB, packagesMiB)
 	default:
 		return qemu.DefaultMemoryMiB + (2*packagesMiB/stepMiB+1)*stepMiB, nil
 	}

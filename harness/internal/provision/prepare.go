@@ -43,9 +43,9 @@ func (p *Provisioner) prepareMachine(ctx context.Context, t target.Target, prepa
 		return err
 	}
 
-	s := p.SystemDescription(t)
-	if missing := machine.Kernel.Config.Lacks(s.Run.KernelNeeds...); len(missing) > 0 {
-		return s.Errorf("run.kernel_needs", "kernel %s lacks %s: choose another with --kernel",
+	systemFile := p.SystemDescription(t)
+	if missing := machine.Kernel.Config.Lacks(systemFile.Run.KernelNeeds...); len(missing) > 0 {
+		return systemFile.Errorf("run.kernel_needs", "kernel %s lacks %s: choose another with --kernel",
 			machine.Kernel.Name, strings.Join(missing, ", "))
 	}
 
@@ -118,13 +118,13 @@ func (p *Provisioner) prepareToolchain(ctx context.Context, t target.Target, pre
 
 // Versions returns the versions of a target's kernel, libc and linker. They decide which known bugs apply.
 func (p *Provisioner) Versions(ctx context.Context, t target.Target, boot Boot) (known.Environment, error) {
-	tools, err := p.Toolchain(ctx, t)
+	toolchain, err := p.Toolchain(ctx, t)
 	versions := known.Environment{
-		Arch: t.Arch, ABI: t.ABI, Libc: t.Libc, LibcVersion: tools.Libc.Version,
-		LinkerVersion: tools.Compiler.LinkerVersion,
+		Arch: t.Arch, ABI: t.ABI, Libc: t.Libc, LibcVersion: toolchain.Libc.Version,
+		LinkerVersion: toolchain.Compiler.LinkerVersion,
 	}
 	if t.CC == target.Clang {
-		versions.ClangVersion = tools.Compiler.ClangVersion()
+		versions.ClangVersion = toolchain.Compiler.ClangVersion()
 	}
 	if err != nil || !t.Offers(target.InGuest) {
 		return versions, err

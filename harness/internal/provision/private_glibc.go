@@ -45,39 +45,39 @@ func newPrivateGlibc(t target.Target, libcUnderTest sysroot.Libc) privateGlibc {
 }
 
 // packageFiles makes the programs use the private loader, and lets the user's glibc find the libraries.
-func (g privateGlibc) packageFiles(files []qemu.PackageFile) (laidOut []qemu.PackageFile) {
+func (g privateGlibc) packageFiles(files []qemu.PackageFile) (guestFiles []qemu.PackageFile) {
 	for _, file := range files {
 		file.Edit = g.setInterpreter
-		laidOut = append(laidOut, file)
+		guestFiles = append(guestFiles, file)
 
 		dir, name := path.Dir(file.Path), path.Base(file.Path)
 		if dir == g.debianDir && g.userGlibcDir != "" && g.userGlibcDir != dir && strings.Contains(name, ".so.") {
 			link := qemu.TreeFile{
 				Path: path.Join(g.userGlibcDir, name), Mode: fs.ModeSymlink, Content: []byte(file.Path),
 			}
-			laidOut = append(laidOut, qemu.PackageFile{TreeFile: link})
+			guestFiles = append(guestFiles, qemu.PackageFile{TreeFile: link})
 		}
 	}
-	return laidOut
+	return guestFiles
 }
 
 // glibcFiles moves the libraries of Debian's libc6, which is unpacked in root, and replaces its loader.
 func (g privateGlibc) glibcFiles(root string, files []qemu.PackageFile) []qemu.PackageFile {
 	loader := qemu.TreeFile{Path: privateLoader, HostPath: filepath.Join(root, g.debianLoader), Mode: 0o755}
-	laidOut := []qemu.PackageFile{{TreeFile: loader, Edit: g.setSearchPath}}
+	guestFiles := []qemu.PackageFile{{TreeFile: loader, Edit: g.setSearchPath}}
 
 	for _, file := range files {
 		switch dir, name := path.Dir(file.Path), path.Base(file.Path); {
 		case name == path.Base(g.debianLoader): // replaced by privateLoader
 		case dir == g.debianDir && !file.Mode.IsDir():
 			file.Path = path.Join(g.privateDir, name)
-			laidOut = append(laidOut, file)
+			guestFiles = append(guestFiles, file)
 		case g.userGlibcDir != g.debianDir:
 			// If both glibcs used one folder, the libc under test would load Debian's gconv modules.
-			laidOut = append(laidOut, file)
+			guestFiles = append(guestFiles, file)
 		}
 	}
-	return laidOut
+	return guestFiles
 }
 
 func (g privateGlibc) setInterpreter(content []byte) error {

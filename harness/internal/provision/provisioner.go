@@ -42,7 +42,7 @@ type Handoff struct {
 	Verified []string
 }
 
-// Provisioner fetches, builds and caches the parts of targets. It is safe for concurrent use.
+// Provisioner fetches, builds and caches the kernels, libcs and tools of targets. It is safe for concurrent use.
 type Provisioner struct {
 	options    Options
 	fromParent Handoff // in a worker process, what the main process has already prepared

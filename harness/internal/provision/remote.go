@@ -44,64 +44,64 @@ func (p *Provisioner) closeRemotes() (err error) {
 	return err
 }
 
-func (p *Provisioner) remoteConfig(ctx context.Context, t target.Target) (r remote.Config, err error) {
-	s := p.SystemDescription(t)
+func (p *Provisioner) remoteConfig(ctx context.Context, t target.Target) (config remote.Config, err error) {
+	systemFile := p.SystemDescription(t)
 	toolchain, err := p.Toolchain(ctx, t)
 	if err != nil {
-		return r, err
+		return config, err
 	}
 
 	toolboxPath := filepath.Clean
-	if len(s.Debian.Tools) > 0 {
-		if r.Toolbox, err = toolchain.Compiler.Shell(ctx); err != nil {
-			return r, err
+	if len(systemFile.Debian.Tools) > 0 {
+		if config.Toolbox, err = toolchain.Compiler.Shell(ctx); err != nil {
+			return config, err
 		}
-		toolboxPath = r.Toolbox.Path
+		toolboxPath = config.Toolbox.Path
 	}
 
 	placeholders := toolchain.CustomCompiler.Placeholders
-	r.Command = placeholders.Expand(toolboxPath, s.HostCommand(s.Run.Command)...)
-	r.Env = placeholders.Expand(toolboxPath, s.Run.Env...)
-	r.Prepare, r.TimeoutFactor = s.Run.Prepare, p.options.TimeoutFactor
-	r.WrapError = func(cause error) error {
-		return s.Errorf("run.command", "%s does not run programs: %w", path.Base(r.Command[0]), cause)
+	config.Command = placeholders.Expand(toolboxPath, systemFile.HostCommand(systemFile.Run.Command)...)
+	config.Env = placeholders.Expand(toolboxPath, systemFile.Run.Env...)
+	config.Prepare, config.TimeoutFactor = systemFile.Run.Prepare, p.options.TimeoutFactor
+	config.WrapError = func(cause error) error {
+		return systemFile.Errorf("run.command", "%s does not run programs: %w", path.Base(config.Command[0]), cause)
 	}
-	if s.RemoteShell() {
-		r.Folder = s.Run.Folder
-	}
-
-	if _, err := exec.LookPath(r.Command[0]); err != nil && r.Toolbox == nil {
-		return r, s.Errorf("run.command", "the command is missing: %w", err)
+	if systemFile.RemoteShell() {
+		config.Folder = systemFile.Run.Folder
 	}
 
-	selfTest, err := buildSelfTest(ctx, s, toolchain)
+	if _, err := exec.LookPath(config.Command[0]); err != nil && config.Toolbox == nil {
+		return config, systemFile.Errorf("run.command", "the command is missing: %w", err)
+	}
+
+	selfTest, err := buildSelfTest(ctx, systemFile, toolchain)
 	if err != nil {
-		return r, err
+		return config, err
 	}
 
-	r.SelfTestProgram = selfTest.Path
-	r.Scratch, err = p.cache.TempDir()
-	return r, err
+	config.SelfTestProgram = selfTest.Path
+	config.Scratch, err = p.cache.TempDir()
+	return config, err
 }
 
 // prepareRemote replaces prepareMachine for a system that has a run.command instead of a guest.
 func (p *Provisioner) prepareRemote(ctx context.Context, t target.Target, prepared *Prepared) (err error) {
-	s := p.SystemDescription(t)
+	systemFile := p.SystemDescription(t)
 	if len(p.options.Modules) > 0 {
-		return s.Errorf("run.command", "--module needs a guest, and this system runs through a command")
+		return systemFile.Errorf("run.command", "--module needs a guest, and this system runs through a command")
 	}
 	if _, err := p.remoteInstance(ctx, t); err != nil {
 		return err
 	}
 
 	runner := toolbox.Host
-	if s.Compile.Command == nil || len(s.Debian.Tools) > 0 {
+	if systemFile.Compile.Command == nil || len(systemFile.Debian.Tools) > 0 {
 		runner, err = p.runner(ctx, t.Arch)
 		prepared.Handoff.Options.Runner = runner
 	}
 
 	// Leave the command's arguments out of the results, because they may contain a user name and a host name.
-	prepared.Inputs.Kernel = "unknown, behind " + path.Base(s.Run.Command[0])
+	prepared.Inputs.Kernel = "unknown, behind " + path.Base(systemFile.Run.Command[0])
 	prepared.Kernel, prepared.Inputs.Runner, prepared.Inputs.QEMU = &kernel.Kernel{}, string(runner), "none"
 	return err
 }

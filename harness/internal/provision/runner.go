@@ -24,7 +24,7 @@ func (p *Provisioner) runner(ctx context.Context, arch target.Arch) (toolbox.Run
 
 		var reasons []string
 		var remedy string
-		for _, runner := range toolbox.Isolated() {
+		for _, runner := range toolbox.IsolatedRunners() {
 			_, err := p.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key})(ctx)
 			failure, isStartError := errors.AsType[*toolbox.StartError](err)
 			if !isStartError || ctx.Err() != nil {

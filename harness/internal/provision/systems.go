@@ -136,7 +136,7 @@ func (p *Provisioner) toolsTree(ctx context.Context, t target.Target) (tree debi
 	s := p.SystemDescription(t)
 	if d := s.Debian; len(d.Tools) > 0 {
 		tree, err = p.tree(ctx, treeRequest{
-			recipe: "system-tools", label: "tools for " + s.Name, release: t.Release, extra: d.Tools,
+			recipe: "system-tools", label: "tools for " + s.Name, release: t.Release, extraPackages: d.Tools,
 			withoutDepends: d.ToolsNoDepends,
 		})
 	}
@@ -155,7 +155,7 @@ func (p *Provisioner) systemLibc(
 	if len(s.Debian.Sysroot) > 0 {
 		packages, err = p.tree(ctx, treeRequest{
 			recipe: "system-sysroot", label: s.Debian.Sysroot[0], release: t.Release, arch: t.ABI.Info().Debian,
-			extra: s.Debian.Sysroot,
+			extraPackages: s.Debian.Sysroot,
 		})
 		if err != nil {
 			return libc, s.Errorf("debian.sysroot", "%w", err)
@@ -178,18 +178,18 @@ func (p *Provisioner) systemLibc(
 	}
 
 	if s.Debian.Setup != "" {
-		built, err := p.runSetup(ctx, t, packages)
+		setupOutput, err := p.runSetup(ctx, t, packages)
 		if err != nil {
 			return libc, err
 		}
-		placeholders["{built}"], libc.Key = built.Dir, built.Key
+		placeholders["{built}"], libc.Key = setupOutput.Dir, setupOutput.Key
 	}
 
 	err = addGuestFiles(s, placeholders, &libc)
 	return libc, err
 }
 
-// runSetup runs a system's debian.setup script, and returns the folder with its output.
+// runSetup runs a system file's debian.setup script, which builds the libc. It returns the output folder.
 func (p *Provisioner) runSetup(ctx context.Context, t target.Target, packages debian.Tree) (build.Headers, error) {
 	s := p.SystemDescription(t)
 	script := build.Script{
@@ -212,11 +212,11 @@ func (p *Provisioner) runSetup(ctx context.Context, t target.Target, packages de
 	p.kernelOrLibcBuildMu.Lock()
 	defer p.kernelOrLibcBuildMu.Unlock()
 
-	built, err := compiler.Setup(ctx, script, p.progress)
+	setupOutput, err := compiler.Setup(ctx, script, p.progress)
 	if err != nil {
 		err = s.Errorf("debian.setup", "%w", err)
 	}
-	return built, err
+	return setupOutput, err
 }
 
 // addGuestFiles adds the files of run.libraries and run.files to a system's libc.

@@ -67,16 +67,18 @@ func (p *Provisioner) GlibcSource(ctx context.Context, t target.Target) (build.T
 func (p *Provisioner) debianSource(
 	ctx context.Context, t target.Target, release target.Release, name, tarball string, members []string,
 ) (source build.TestSource, err error) {
-	tree, err := p.tree(ctx, treeRequest{recipe: "source", label: name, release: release, extra: []string{name}})
+	tree, err := p.tree(ctx, treeRequest{
+		recipe: "source", label: name, release: release, extraPackages: []string{name},
+	})
 	if err != nil {
 		return source, err
 	}
 
 	source.Key = cache.Key("source", tree.Key, cache.Key(members...))
 	source.Dir, err = p.cache.Dir(ctx, cache.Trees, source.Key, func(dir string) error {
-		found := hostpath.Glob(tree.Dir, tarball)
-		if len(found) != 1 {
-			return fmt.Errorf("%s should have one file that matches %s, but has %d", name, tarball, len(found))
+		matches := hostpath.Glob(tree.Dir, tarball)
+		if len(matches) != 1 {
+			return fmt.Errorf("%s should have one file that matches %s, but has %d", name, tarball, len(matches))
 		}
 
 		compiler, err := p.sourceTreeCompiler(ctx, t, t.ABI.Info().Compiler)
@@ -89,7 +91,7 @@ func (p *Provisioner) debianSource(
 		}
 
 		args := []string{
-			"tar", "-xJf", shell.Path(filepath.Join(tree.Dir, found[0])), "--strip-components=1", "--no-same-owner",
+			"tar", "-xJf", shell.Path(filepath.Join(tree.Dir, matches[0])), "--strip-components=1", "--no-same-owner",
 			"--wildcards", "--no-wildcards-match-slash",
 		}
 		for _, member := range members {

@@ -149,7 +149,7 @@ func (p *Provisioner) Software(ctx context.Context, t target.Target, packages ..
 	}
 	return p.tree(ctx, treeRequest{
 		recipe: "software", label: fmt.Sprintf("%s for %s", packages[0], t.ABI), release: t.Release,
-		arch: t.ABI.Info().Debian, extra: packages,
+		arch: t.ABI.Info().Debian, extraPackages: packages,
 	})
 }
 

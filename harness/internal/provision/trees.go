@@ -17,12 +17,12 @@ import (
 
 // recipes returns the entries of images/packages.toml by name. Each lists the Debian packages to unpack for one
 // purpose.
-var recipes = sync.OnceValues(func() (all map[string]debian.Recipe, err error) {
-	meta, err := toml.Decode(images.Packages, &all)
+var recipes = sync.OnceValues(func() (recipesByName map[string]debian.Recipe, err error) {
+	meta, err := toml.Decode(images.Packages, &recipesByName)
 	if err == nil && len(meta.Undecoded()) > 0 {
 		err = fmt.Errorf("images/packages.toml has the unknown key %s", meta.Undecoded()[0])
 	}
-	return all, err
+	return recipesByName, err
 })
 
 // treeRequest asks for a tree, which is a folder of unpacked Debian packages. recipe names the entry of
@@ -33,18 +33,18 @@ type treeRequest struct {
 	release        target.Release
 	arch           string   // Debian's name for the architecture; empty for the host's
 	placeholders   []string // pairs of a placeholder, such as {qemu}, and its value
-	extra          []string // additional packages
+	extraPackages  []string
 	withoutDepends []string // additional packages, without their dependencies
-	only           []string // if set, the only files to unpack
+	onlyFiles      []string // if set, no other file is unpacked
 }
 
 func (p *Provisioner) tree(ctx context.Context, r treeRequest) (debian.Tree, error) {
-	all, err := recipes()
+	recipesByName, err := recipes()
 	if err != nil {
 		return debian.Tree{}, err
 	}
 
-	recipe := all[r.recipe]
+	recipe := recipesByName[r.recipe]
 	recipe.HostArch = p.hostTools.Arch.Info().Debian
 	recipe.Release, recipe.Arch = r.release, cmp.Or(r.arch, recipe.HostArch)
 
@@ -55,8 +55,8 @@ func (p *Provisioner) tree(ctx context.Context, r treeRequest) (debian.Tree, err
 
 	expandPlaceholders := strings.NewReplacer(append(r.placeholders, "{gcc}", gccVersion)...)
 	packages := strings.Fields(expandPlaceholders.Replace(strings.Join(recipe.Packages, " ")))
-	recipe.Packages = slices.Concat(packages, r.extra, r.withoutDepends)
-	recipe.WithoutDepends, recipe.Only = r.withoutDepends, r.only
+	recipe.Packages = slices.Concat(packages, r.extraPackages, r.withoutDepends)
+	recipe.WithoutDepends, recipe.Only = r.withoutDepends, r.onlyFiles
 
 	return p.trees.Get(fmt.Sprint(recipe), func() (debian.Tree, error) {
 		return p.archive.Tree(ctx, fmt.Sprintf("%s's %s", r.release, r.label), recipe)

@@ -133,7 +133,7 @@ func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) 
 
 // rebuildKernel builds a copy of a tree with the tree's own .config and compiler.
 func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, reason string) (k *kernel.Kernel, err error) {
-	user, tree := p.options.Overrides, p.options.Overrides.Kernel.Path
+	overrides, tree := p.options.Overrides, p.options.Overrides.Kernel.Path
 	compiler, err := p.configuredKernelCompiler(ctx, t.Arch, tree)
 	if err != nil {
 		return nil, fmt.Errorf("%s, and %w", reason, err)
@@ -145,7 +145,7 @@ func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, reason
 	err = p.inWorkspace(ctx, spec, func(w build.Workspace) error {
 		var flagsOfOriginalBuild build.Flags
 		if k, flagsOfOriginalBuild, err = w.KernelFromConfiguredTree(ctx, tree, t.Arch); err == nil {
-			k.Flags, k.SourceTree = slices.Concat(user.KernelFlags, flagsOfOriginalBuild), tree
+			k.Flags, k.SourceTree = slices.Concat(overrides.KernelFlags, flagsOfOriginalBuild), tree
 		}
 		return err
 	})
@@ -172,19 +172,20 @@ var kernelTools = []string{"make", "gcc", "flex", "bison", "bc"}
 
 func (p *Provisioner) withKernelFlags(ctx context.Context, compiler build.Compiler) (build.Compiler, error) {
 	compiler.KbuildVars = slices.Concat(compiler.KbuildVars, p.options.Overrides.KernelFlags)
-	return p.hostTools.WithFlags(ctx, compiler, p.options.Overrides.KernelFlags)
+	return p.hostTools.AddFlagsToKey(ctx, compiler, p.options.Overrides.KernelFlags)
 }
 
 // kernelCompiler returns the compiler for the user's kernel source tree.
 func (p *Provisioner) kernelCompiler(ctx context.Context, t target.Target) (build.Compiler, error) {
-	user := p.options.Overrides
+	overrides := p.options.Overrides
 	runner, err := p.runner(ctx, t.Arch)
 	if err != nil {
 		return build.Compiler{}, err
 	}
 
 	// A toolbox cannot read host files, so flags that name a host file need the host's compiler.
-	needsHostCompiler := user.Launcher+user.CrossCompile+user.LLVM+user.CC != "" || user.KernelFlags.Paths() != nil
+	needsHostCompiler := overrides.Launcher+overrides.CrossCompile+overrides.LLVM+overrides.CC != "" ||
+		overrides.KernelFlags.Paths() != nil
 	if needsHostCompiler || runner == toolbox.Host {
 		if err := hosttools.Require("building a kernel", kernelTools...); err != nil {
 			return build.Compiler{}, err
@@ -193,13 +194,13 @@ func (p *Provisioner) kernelCompiler(ctx context.Context, t target.Target) (buil
 
 	var compiler build.Compiler
 	switch {
-	case t.CC == target.Clang && user.LLVM == "":
+	case t.CC == target.Clang && overrides.LLVM == "":
 		compiler, err = p.clangForKernel(ctx, t, needsHostCompiler)
 	case needsHostCompiler:
 		const noConfig, noBuildDir = "", ""
 		compiler, err = p.hostTools.KbuildCompiler(ctx, t.Arch, noConfig, noBuildDir)
 	default:
-		compiler, err = p.sourceTreeCompiler(ctx, t, t.Arch, toolbox.Mount{Dir: user.Kernel.SourceTree})
+		compiler, err = p.sourceTreeCompiler(ctx, t, t.Arch, toolbox.Mount{Dir: overrides.Kernel.SourceTree})
 	}
 	if err != nil {
 		return compiler, err

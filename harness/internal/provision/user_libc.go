@@ -46,14 +46,15 @@ func (p *Provisioner) userLibc(ctx context.Context, t target.Target) (sysroot.Li
 func (p *Provisioner) importLibc(
 	ctx context.Context, t target.Target, destDir, source string, support sysroot.Support,
 ) (sysroot.Libc, error) {
-	user := p.options.Overrides
+	overrides := p.options.Overrides
 	libc, err := sysroot.Import(ctx, p.cache, destDir, source, support)
 	if err == nil && libc.ABI != t.ABI && t.ABI != target.ARMv5 {
-		err = fmt.Errorf("the libc that was built from %s is for %s, and not for %s", user.Libc.Path, libc.ABI, t.ABI)
+		err = fmt.Errorf("the libc that was built from %s is for %s, and not for %s",
+			overrides.Libc.Path, libc.ABI, t.ABI)
 	}
 
-	libc.Flags = append(user.Libc.Settings.Flags(), user.LibcFlags...)
-	libc.SourceTree = cmp.Or(user.Libc.CopyOf, user.Libc.Source)
+	libc.Flags = append(overrides.Libc.Settings.Flags(), overrides.LibcFlags...)
+	libc.SourceTree = cmp.Or(overrides.Libc.CopyOf, overrides.Libc.Source)
 	return libc, err
 }
 
@@ -75,7 +76,7 @@ func (p *Provisioner) planLibc(ctx context.Context, t target.Target) (plan libcP
 	}
 
 	// By default run on the host, because the makefiles of a user's build folder name the host's compilers.
-	user, input := p.options.Overrides, *p.options.Overrides.Libc
+	overrides, input := p.options.Overrides, *p.options.Overrides.Libc
 	plan.workspaceSpec = workspaceSpec{
 		label: fmt.Sprintf("%s for %s", input.Name, t.ABI), treeID: input.Path,
 		compiler: build.Compiler{Shell: p.hostTools.Shell},
@@ -86,10 +87,10 @@ func (p *Provisioner) planLibc(ctx context.Context, t target.Target) (plan libcP
 	case input.Form == sysroot.SourceTree:
 		// Use a new workspace (a build folder in the cache) if gcc's or the kernel's headers change, because configure
 		// writes their path into the makefiles.
-		plan.treeID = fmt.Sprint(input.Source, " with ", plan.gccAndKernelFiles.Key, user.LibcFlags)
+		plan.treeID = fmt.Sprint(input.Source, " with ", plan.gccAndKernelFiles.Key, overrides.LibcFlags)
 		plan.compiler, err = p.libcCompiler(ctx, t)
-		plan.install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {
-			return w.LibcFromSource(ctx, in, t.ABI, plan.gccAndKernelFiles, user.LibcFlags)
+		plan.install = func(w build.Workspace, ctx context.Context, libcInput sysroot.Input) (string, error) {
+			return w.LibcFromSource(ctx, libcInput, t.ABI, plan.gccAndKernelFiles, overrides.LibcFlags)
 		}
 	case input.CopyOf != "": // input.Source is abilab's copy of the user's tree
 		plan.treeID = input.Source + " configured like " + input.Path
@@ -105,47 +106,47 @@ func (p *Provisioner) planLibc(ctx context.Context, t target.Target) (plan libcP
 	return plan, err
 }
 
-func (p *Provisioner) planConfiguredMusl(ctx context.Context, in sysroot.Input, plan *libcPlan) error {
+func (p *Provisioner) planConfiguredMusl(ctx context.Context, input sysroot.Input, plan *libcPlan) error {
 	if err := hosttools.Require("reading a build of musl", "make"); err != nil {
 		return err
 	}
 
-	upToDate, err := build.MuslIsCurrent(ctx, p.hostTools.Shell, in)
+	upToDate, err := build.MuslIsCurrent(ctx, p.hostTools.Shell, input)
 	if plan.install = build.Workspace.MuslFromBuildFolder; err != nil || upToDate {
 		return err
 	}
 
-	settings := append([]string{"CC=" + cmp.Or(in.Settings.Value("CC"), "cc")}, in.Settings.Flags()...)
+	settings := append([]string{"CC=" + cmp.Or(input.Settings.Value("CC"), "cc")}, input.Settings.Flags()...)
 	p.progress.Say(fmt.Sprintf("%s has no up-to-date build: using one in the cache, made with its config.mak (%s)",
-		in.Path, strings.Join(settings, ", ")))
+		input.Path, strings.Join(settings, ", ")))
 
 	plan.install = build.Workspace.MuslWithUserConfig
-	plan.compiler, err = p.configuredCompiler(ctx, in)
+	plan.compiler, err = p.configuredCompiler(ctx, input)
 	return err
 }
 
 // configuredCompiler returns the compiler that a build folder was configured with.
-func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) (build.Compiler, error) {
-	cc, flags := cmp.Or(in.Settings.Value("CC"), "cc"), in.Settings.Flags()
+func (p *Provisioner) configuredCompiler(ctx context.Context, input sysroot.Input) (build.Compiler, error) {
+	cc, flags := cmp.Or(input.Settings.Value("CC"), "cc"), input.Settings.Flags()
 	if program := strings.Fields(cc)[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "/") {
-		cc = in.Path + "/" + cc
+		cc = input.Path + "/" + cc
 	}
 
-	compiler, err := p.hostTools.Compiler(ctx, cc, in.Settings.Value("CROSS_COMPILE"))
+	compiler, err := p.hostTools.Compiler(ctx, cc, input.Settings.Value("CROSS_COMPILE"))
 	if err != nil {
-		return compiler, fmt.Errorf("the CC that %s was configured with: %w", in.Path, err)
+		return compiler, fmt.Errorf("the CC that %s was configured with: %w", input.Path, err)
 	}
-	return p.hostTools.WithFlags(ctx, compiler, flags)
+	return p.hostTools.AddFlagsToKey(ctx, compiler, flags)
 }
 
 // libcCompiler returns the compiler for a libc source tree that is not configured.
 func (p *Provisioner) libcCompiler(ctx context.Context, t target.Target) (compiler build.Compiler, err error) {
-	user, arch := p.options.Overrides, t.ABI.Info().Compiler
+	overrides, arch := p.options.Overrides, t.ABI.Info().Compiler
 	switch {
 	case t.CC == target.Clang && t.Libc == target.Musl: // the glibc versions in Debian need gcc
 		compiler, err = p.clangForMusl(ctx, t)
-	case user.CC != "":
-		cc, prefix := user.CC, arch.Info().Triple+"-"
+	case overrides.CC != "":
+		cc, prefix := overrides.CC, arch.Info().Triple+"-"
 		if !hosttools.Installed(prefix + "ar") {
 			prefix = "" // the host's ar accepts ELF files of any architecture
 		}
@@ -160,14 +161,14 @@ func (p *Provisioner) libcCompiler(ctx context.Context, t target.Target) (compil
 		if err == nil {
 			err = hosttools.CheckABI(compiler.Command, t.ABI)
 		}
-	case user.LibcFlags.Paths() != nil: // a toolbox cannot read these host paths
+	case overrides.LibcFlags.Paths() != nil: // a toolbox cannot read these host paths
 		compiler, err = p.hostTools.GCC(ctx, t.Release.GCC(), arch)
 	default:
-		compiler, err = p.sourceTreeCompiler(ctx, t, arch, toolbox.Mount{Dir: user.Libc.Source})
+		compiler, err = p.sourceTreeCompiler(ctx, t, arch, toolbox.Mount{Dir: overrides.Libc.Source})
 	}
 
 	if err != nil {
 		return compiler, err
 	}
-	return p.hostTools.WithFlags(ctx, compiler, user.LibcFlags)
+	return p.hostTools.AddFlagsToKey(ctx, compiler, overrides.LibcFlags)
 }

@@ -131,23 +131,24 @@ func (r *Root) toHostPath(name string) string {
 }
 
 func (r *Root) lstat(name string) lstatResult {
-	e, isCached := r.lstatCache[name]
+	result, isCached := r.lstatCache[name]
 	if isCached {
-		return e
+		return result
 	}
 
-	if e.info, e.err = os.Lstat(r.toHostPath(name)); e.err != nil {
-		e.err = errors.Unwrap(e.err)
+	if result.info, result.err = os.Lstat(r.toHostPath(name)); result.err != nil {
+		result.err = errors.Unwrap(result.err)
 	} else if name == hostMount+r.dir {
-		e.linkTo = "/"
-	} else if e.info.Mode()&fs.ModeSymlink != 0 {
-		if e.linkTo, e.err = os.Readlink(r.toHostPath(name)); isUnderHostMount(name) && path.IsAbs(e.linkTo) {
-			e.linkTo = hostMount + e.linkTo
+		result.linkTo = "/"
+	} else if result.info.Mode()&fs.ModeSymlink != 0 {
+		result.linkTo, result.err = os.Readlink(r.toHostPath(name))
+		if isUnderHostMount(name) && path.IsAbs(result.linkTo) {
+			result.linkTo = hostMount + result.linkTo
 		}
 	}
 
-	r.lstatCache[name] = e
-	return e
+	r.lstatCache[name] = result
+	return result
 }
 
 // Pin makes Find return f for exactly this name. It is for a file that has since been deleted or replaced.
@@ -162,7 +163,7 @@ func (r *Root) Find(name string) (File, error) {
 		return File{}, syscall.ENAMETOOLONG
 	}
 
-	current, links := r.WorkDir, 0
+	current, linkCount := r.WorkDir, 0
 	if path.IsAbs(name) {
 		current = "/"
 	}
@@ -173,20 +174,20 @@ func (r *Root) Find(name string) (File, error) {
 		}
 
 		next := path.Join(current, rest[0])
-		e := r.lstat(next)
+		result := r.lstat(next)
 		switch rest = rest[1:]; {
-		case e.err != nil:
-			return File{}, e.err
-		case e.linkTo == "" && len(rest) > 0 && !e.info.IsDir():
+		case result.err != nil:
+			return File{}, result.err
+		case result.linkTo == "" && len(rest) > 0 && !result.info.IsDir():
 			return File{}, syscall.ENOTDIR
-		case e.linkTo == "":
+		case result.linkTo == "":
 			current = next
-		case links == maxLinks:
+		case linkCount == maxLinks:
 			return File{}, syscall.ELOOP
 		default:
-			r.visited[next] = Entry{Path: next, LinkTo: e.linkTo}
-			links, rest = links+1, append(strings.Split(e.linkTo, "/"), rest...)
-			if path.IsAbs(e.linkTo) {
+			r.visited[next] = Entry{Path: next, LinkTo: result.linkTo}
+			linkCount, rest = linkCount+1, append(strings.Split(result.linkTo, "/"), rest...)
+			if path.IsAbs(result.linkTo) {
 				current = "/"
 			}
 		}

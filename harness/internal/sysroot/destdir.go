@@ -34,7 +34,7 @@ type installation struct {
 }
 
 func scanDestDir(dir string) (*installation, error) {
-	in := &installation{files: map[string][]string{}, links: map[string]string{}}
+	inst := &installation{files: map[string][]string{}, links: map[string]string{}}
 	entryCount := 0
 	err := filepath.WalkDir(dir, func(file string, entry fs.DirEntry, err error) error {
 		if entryCount++; err != nil || entryCount > maxInstalledFiles {
@@ -42,9 +42,9 @@ func scanDestDir(dir string) (*installation, error) {
 				"nor a DESTDIR of at most %d readable files", dir, maxInstalledFiles))
 		}
 		if entry.Type().IsRegular() {
-			in.files[entry.Name()] = append(in.files[entry.Name()], file)
+			inst.files[entry.Name()] = append(inst.files[entry.Name()], file)
 		} else if linkTarget, err := os.Readlink(file); err == nil && path.Base(linkTarget) != entry.Name() {
-			in.links[entry.Name()] = path.Base(linkTarget)
+			inst.links[entry.Name()] = path.Base(linkTarget)
 		}
 		return nil
 	})
@@ -52,68 +52,68 @@ func scanDestDir(dir string) (*installation, error) {
 		return nil, err
 	}
 
-	for _, header := range in.files["pthread.h"] {
-		in.headerDir = filepath.Dir(header)
+	for _, header := range inst.files["pthread.h"] {
+		inst.headerDir = filepath.Dir(header)
 	}
 
 	library := glibcFile
-	if in.name = target.Glibc; in.find(library) == "" {
-		in.name, library = target.Musl, muslFile
+	if inst.name = target.Glibc; inst.find(library) == "" {
+		inst.name, library = target.Musl, muslFile
 	}
 
 	switch {
-	case in.find(library) == "":
+	case inst.find(library) == "":
 		return nil, fmt.Errorf("%s is not a source tree or build folder of glibc or musl, "+
 			"nor a DESTDIR with a libc.so in it", dir)
-	case len(in.files["libc.a"]) > 1:
+	case len(inst.files["libc.a"]) > 1:
 		return nil, fmt.Errorf("%s holds more than one libc: install each into a DESTDIR of its own", dir)
-	case in.headerDir == "" || in.find("crt1.o") == "" || in.find("libc.a") == "":
+	case inst.headerDir == "" || inst.find("crt1.o") == "" || inst.find("libc.a") == "":
 		return nil, fmt.Errorf("%s lacks the headers, crt1.o or libc.a that probes are linked with: "+
 			"run make install DESTDIR=%[1]s", dir)
 	}
 
-	in.abi, err = target.ABIOfFile(in.find(library))
-	return in, err
+	inst.abi, err = target.ABIOfFile(inst.find(library))
+	return inst, err
 }
 
 // find returns the host path of the installed file with the given base name, or "". It follows a symlink by looking up
 // the base name of its target, because an absolute target does not resolve inside a DESTDIR.
-func (in *installation) find(name string) string {
-	for hops := 0; len(in.files[name]) == 0 && hops < 8; hops++ {
-		name = in.links[name]
+func (inst *installation) find(name string) string {
+	for hops := 0; len(inst.files[name]) == 0 && hops < 8; hops++ {
+		name = inst.links[name]
 	}
-	if len(in.files[name]) == 0 {
+	if len(inst.files[name]) == 0 {
 		return ""
 	}
-	return in.files[name][0]
+	return inst.files[name][0]
 }
 
 var libraryName = regexp.MustCompile(`^(ld-.*|lib.*\.(a|so[.0-9]*)|\w*crt.\.o)$`)
 
 // filesToCopy lists the libraries and headers to copy. It maps each file's path in the copy to its path on the host.
-func (in *installation) filesToCopy() (map[string]string, error) {
+func (inst *installation) filesToCopy() (map[string]string, error) {
 	files := map[string]string{}
 	add := func(name string) {
-		if hostPath := in.find(name); hostPath != "" && libraryName.MatchString(name) &&
+		if hostPath := inst.find(name); hostPath != "" && libraryName.MatchString(name) &&
 			!strings.Contains(hostPath, "/gconv/") {
 			files["lib/"+name] = hostPath
 		}
 	}
 
-	for name := range in.files {
+	for name := range inst.files {
 		add(name)
 	}
 
-	for name := range in.links {
+	for name := range inst.links {
 		add(name)
 	}
 
-	if err := addHeaders(files, in.headerDir); err != nil {
+	if err := addHeaders(files, inst.headerDir); err != nil {
 		return nil, err
 	}
 
 	// Debian's glibc has the headers that differ between architectures, such as bits/wordsize.h, in a subfolder.
-	if multiarch := filepath.Join(in.headerDir, in.abi.Info().Multiarch); hostpath.IsDir(multiarch) {
+	if multiarch := filepath.Join(inst.headerDir, inst.abi.Info().Multiarch); hostpath.IsDir(multiarch) {
 		return files, addHeaders(files, multiarch)
 	}
 	return files, nil
@@ -132,8 +132,8 @@ func addHeaders(files map[string]string, dir string) error {
 }
 
 var (
-	folderInLinkerScript = regexp.MustCompile(`([( ])/\S+/`)
-	glibcFolder          = regexp.MustCompile(`(/\S*)/libc\.so\.6`)
+	folderInLinkerScript  = regexp.MustCompile(`([( ])/\S+/`)
+	libcDirInLinkerScript = regexp.MustCompile(`(/\S*)/libc\.so\.6`)
 	// glibcVersion finds the version in the text that libc.so.6 prints when it is run. It prefers the version of
 	// Debian's package, which comes first.
 	glibcVersion = regexp.MustCompile(`(?:\(Debian GLIBC |release version )(\d+\.\d+(?:\.\d+)?(?:-[\w.+~]+)?)`)
@@ -142,12 +142,12 @@ var (
 // Import copies the libc in a DESTDIR into the cache, so that rebuilding the libc during a run does not affect that
 // run. source is the tree that the libc was built from, or "".
 func Import(ctx context.Context, c *cache.Cache, destDir, source string, support Support) (Libc, error) {
-	in, err := scanDestDir(destDir)
+	inst, err := scanDestDir(destDir)
 	if err != nil {
 		return Libc{}, err
 	}
 
-	files, err := in.filesToCopy()
+	files, err := inst.filesToCopy()
 	if err != nil {
 		return Libc{}, err
 	}
@@ -166,28 +166,28 @@ func Import(ctx context.Context, c *cache.Cache, destDir, source string, support
 
 	headers, libraries := filepath.Join(root, "include"), filepath.Join(root, "lib")
 	libc := Libc{
-		Name: in.name, ABI: in.abi, Key: cache.Key(key, support.Key), Root: root,
+		Name: inst.name, ABI: inst.abi, Key: cache.Key(key, support.Key), Root: root,
 		DynamicLinkRoot: linkRoot, DynamicLinkKey: cache.Key(linkKey, support.Key),
 	}
-	if in.name == target.Musl {
+	if inst.name == target.Musl {
 		libc.setMuslPaths(headers, libraries, support)
 		libc.Version = versionOfMusl(libc.LibraryFile, source)
 		return libc, nil
 	}
 
-	libc.Interpreter = in.abi.Info().GlibcLoader
+	libc.Interpreter = inst.abi.Info().GlibcLoader
 	libc.IncludeDirs = slices.Concat([]string{support.GCCHeaders, headers}, support.SystemHeaders)
 	libc.LinkDirs = append([]string{libraries}, support.GCCLibraries...)
 	libc.LoaderFile = filepath.Join(libraries, path.Base(libc.Interpreter))
 	libc.LibraryFile = filepath.Join(libraries, glibcFile)
 
 	// The linker script libc.so names the folder that the loader was built to search.
-	folder, err := findInFile(in.find("libc.so"), glibcFolder)
+	libraryDir, err := findInFile(inst.find("libc.so"), libcDirInLinkerScript)
 	if err != nil {
 		return Libc{}, err
 	}
 
-	libc.GuestDir = "/" + usrmerge.Path(folder)
+	libc.GuestDir = "/" + usrmerge.Path(libraryDir)
 	libc.Version, err = findInFile(libc.LibraryFile, glibcVersion)
 	return libc, err
 }

@@ -138,7 +138,7 @@ func sourceOf(buildDir string) string {
 	if !filepath.IsAbs(source) {
 		source = buildDir + "/" + source
 	}
-	resolved, _ := hostpath.Real(source) // the caller reports a missing folder
+	resolved, _ := hostpath.Real(source) // Locate reports a missing folder
 	return cmp.Or(resolved, source)
 }
 

@@ -56,23 +56,23 @@ type Support struct {
 	SystemHeaders []string // the ABI's own folder, then the folder that all ABIs share
 }
 
-var gccHeaders = regexp.MustCompile(`/usr/lib/gcc/[^/]+/[^/]+/include$`)
+var gccHeaderDirPattern = regexp.MustCompile(`/usr/lib/gcc/[^/]+/[^/]+/include$`)
 
 // IsGCCHeaders reports whether one of a libc's IncludeDirs is Support.GCCHeaders.
-func IsGCCHeaders(dir string) bool { return gccHeaders.MatchString(dir) }
+func IsGCCHeaders(dir string) bool { return gccHeaderDirPattern.MatchString(dir) }
 
 // DebianSupport finds the Support files in a tree of Debian packages.
 func DebianSupport(root, key string, abi target.ABI) (Support, error) {
 	info := abi.Info()
-	found := hostpath.Glob(root, "usr/lib/gcc/*/*/include")
-	if len(found) != 1 {
-		return Support{}, fmt.Errorf("%s should have one gcc include folder, but has %d", root, len(found))
+	includeDirs := hostpath.Glob(root, "usr/lib/gcc/*/*/include")
+	if len(includeDirs) != 1 {
+		return Support{}, fmt.Errorf("%s should have one gcc include folder, but has %d", root, len(includeDirs))
 	}
 
 	return Support{
-		Key: key, GCCHeaders: filepath.Join(root, found[0]),
+		Key: key, GCCHeaders: filepath.Join(root, includeDirs[0]),
 		GCCLibraries: []string{
-			filepath.Join(root, path.Dir(found[0]), info.Multilib), filepath.Join(root, info.GlibcDir),
+			filepath.Join(root, path.Dir(includeDirs[0]), info.Multilib), filepath.Join(root, info.GlibcDir),
 		},
 		SystemHeaders: []string{filepath.Join(root, "usr/include", info.Multiarch), filepath.Join(root, "usr/include")},
 	}, nil

@@ -18,16 +18,16 @@ import (
 func DynamicLinkKey(dir string, names []string) (string, error) {
 	parts := slices.Clone(names)
 	for _, name := range names {
-		part, err := linkInput(filepath.Join(dir, name))
+		fileKey, err := linkInputKey(filepath.Join(dir, name))
 		if err != nil {
 			return "", err
 		}
-		parts = append(parts, part)
+		parts = append(parts, fileKey)
 	}
 	return cache.Key(parts...), nil
 }
 
-func linkInput(path string) (string, error) {
+func linkInputKey(path string) (string, error) {
 	if file, err := elf.Open(path); err == nil {
 		defer file.Close()
 		if file.Type == elf.ET_DYN && file.SectionByType(elf.SHT_DYNSYM) != nil {
@@ -37,9 +37,10 @@ func linkInput(path string) (string, error) {
 	return cache.HashFile(path)
 }
 
-// dynamicLinkRoot returns a sysroot that gives the same dynamically linked programs as the imported libc in root. It is
-// a copy of the first libc that had the same headers, start files and exported symbols, so most edits to a libc do not
-// recompile the fixtures. The copy has no libc.a, so that no program can contain the code of that earlier libc.
+// dynamicLinkRoot returns a sysroot for dynamic links against the user's libc in root. It is a cached copy of the first
+// build that had the same headers, start files and exported symbols. Programs link the same against both, so most edits
+// to a libc do not recompile the probes. The copy has no libc.a, so that no program can contain the code of that
+// earlier build.
 func dynamicLinkRoot(
 	ctx context.Context, c *cache.Cache, root, rootKey string, names []string,
 ) (dir, key string, err error) {
@@ -76,17 +77,17 @@ func (l Libc) ForDynamicLink() Libc {
 		return l
 	}
 
-	move := func(dirs []string) (moved []string) {
+	inLinkRoot := func(dirs []string) (newDirs []string) {
 		for _, dir := range dirs {
 			if hostpath.Within(dir, l.Root) {
 				dir = l.DynamicLinkRoot + strings.TrimPrefix(dir, l.Root)
 			}
-			moved = append(moved, dir)
+			newDirs = append(newDirs, dir)
 		}
-		return moved
+		return newDirs
 	}
 
-	l.IncludeDirs, l.LinkDirs = move(l.IncludeDirs), move(l.LinkDirs)
+	l.IncludeDirs, l.LinkDirs = inLinkRoot(l.IncludeDirs), inLinkRoot(l.LinkDirs)
 	l.Root, l.Key = l.DynamicLinkRoot, l.DynamicLinkKey
 	return l
 }

@@ -39,24 +39,24 @@ func locatePackageFiles(userPaths []string) (*Input, error) {
 		}
 	}
 
-	named, err := debian.ReadLocalPackages(paths...)
+	userPackages, err := debian.ReadLocalPackages(paths...)
 	if err != nil {
 		return nil, err
 	}
 
 	// Match by file name, so that an unrelated damaged file in the folder does no harm.
-	var siblings []string
+	var siblingPaths []string
 	for _, path := range debian.DebFilesIn(filepath.Dir(paths[0])) {
 		if name := filepath.Base(path); strings.HasPrefix(name, "libc6") || strings.HasPrefix(name, "musl") {
-			siblings = append(siblings, path)
+			siblingPaths = append(siblingPaths, path)
 		}
 	}
 
-	others, err := debian.ReadLocalPackages(siblings...)
+	siblingPackages, err := debian.ReadLocalPackages(siblingPaths...)
 	if err != nil {
 		return nil, err
 	}
-	return locatePackages(strings.Join(paths, ","), named, others)
+	return locatePackages(strings.Join(paths, ","), userPackages, siblingPackages)
 }
 
 // locatePackageFolder recognises the only libc among the .debs of a folder.
@@ -68,15 +68,15 @@ func locatePackageFolder(dir string, paths []string) (*Input, error) {
 	return locatePackages(dir, packages, nil)
 }
 
-// locatePackages finds one libc among the packages in named. If the libc needs a package that is not in named, that
-// package is taken from others.
-func locatePackages(path string, named, others []debian.LocalPackage) (*Input, error) {
+// locatePackages finds one libc among userPackages, which the user named. Any other package that the libc needs is
+// taken from siblingPackages, which are in the same folder.
+func locatePackages(path string, userPackages, siblingPackages []debian.LocalPackage) (*Input, error) {
 	var set packageSet
 	var libraries []debian.LocalPackage
 	for _, candidate := range packageSets {
-		for _, p := range named {
-			// A build of Debian's glibc for amd64 also has the packages for x32. Use the x32 packages only if named
-			// contains no other libc.
+		for _, p := range userPackages {
+			// A build of Debian's glibc for amd64 also has the packages for x32. Use the x32 packages only if the user
+			// named no other libc.
 			if p.Name == candidate.names[0] && (candidate.abi == "" || set.abi != "" || libraries == nil) {
 				set, libraries = candidate, append(libraries, p)
 			}
@@ -89,17 +89,17 @@ func locatePackages(path string, named, others []debian.LocalPackage) (*Input, e
 		return nil, fmt.Errorf("--libc %s has both %s and %s: give the .deb of one", path, libraries[0], libraries[1])
 	}
 
-	library, all := libraries[0], slices.Concat(named, others)
+	library, allPackages := libraries[0], slices.Concat(userPackages, siblingPackages)
 	input := &Input{Path: path, Form: DestDir, Name: set.name, ABI: set.abi, Omit: set.omit}
 	for _, name := range set.names {
-		i := slices.IndexFunc(all, func(p debian.LocalPackage) bool {
+		i := slices.IndexFunc(allPackages, func(p debian.LocalPackage) bool {
 			return p.Name == name && p.Version == library.Version && p.Arch == library.Arch
 		})
 		if i < 0 {
 			return nil, fmt.Errorf("%s needs %s of the same version and architecture, to link probes with: "+
 				"put that .deb in the same folder", library.Path, name)
 		}
-		input.Packages = append(input.Packages, all[i].Path)
+		input.Packages = append(input.Packages, allPackages[i].Path)
 	}
 	return input, input.setABI(library)
 }

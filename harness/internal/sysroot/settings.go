@@ -14,19 +14,19 @@ var FlagVariables = []string{"CPPFLAGS", "CFLAGS", "LDFLAGS"}
 type Settings string
 
 var (
-	assignment = regexp.MustCompile(`(?m)^(?:override +)?([\w-]+)[ \t]*([:+?]?)=([^#\n]*)`)
-	reference  = regexp.MustCompile(`\$[({](\w+)[)}]`)
+	makeAssignment    = regexp.MustCompile(`(?m)^(?:override +)?([\w-]+)[ \t]*([:+?]?)=([^#\n]*)`)
+	variableReference = regexp.MustCompile(`\$[({](\w+)[)}]`)
 )
 
 // Value returns a variable, or "" if it is not set. It ignores make's conditionals, such as ifeq.
 func (s Settings) Value(name string) string {
-	return reference.ReplaceAllStringFunc(s.unexpanded(name), func(word string) string {
+	return variableReference.ReplaceAllStringFunc(s.unexpanded(name), func(word string) string {
 		return s.unexpanded(word[2 : len(word)-1])
 	})
 }
 
 func (s Settings) unexpanded(name string) (value string) {
-	for _, match := range assignment.FindAllStringSubmatch(strings.ReplaceAll(string(s), "\\\n", " "), -1) {
+	for _, match := range makeAssignment.FindAllStringSubmatch(strings.ReplaceAll(string(s), "\\\n", " "), -1) {
 		switch {
 		case match[1] != name, match[2] == "?" && value != "":
 		case match[2] == "+":

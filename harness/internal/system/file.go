@@ -117,7 +117,7 @@ func (s *Description) applyDefaults() {
 }
 
 // HostPath makes a path from the system file absolute. The placeholder {here} stands for that file's folder. A path
-// that starts with another placeholder, such as {sysroot}, is returned unchanged for the caller to expand.
+// that starts with another placeholder, such as {sysroot}, is returned unchanged, and is expanded later.
 func (s *Description) HostPath(filePath string) string {
 	if rest, underHome := strings.CutPrefix(filePath, "~/"); underHome {
 		return joinAndResolve(os.Getenv("HOME"), rest)

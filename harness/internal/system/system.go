@@ -45,7 +45,7 @@ type Debian struct {
 	KernelSource   string         `toml:"kernel_source"`
 }
 
-// SourcePackage returns the name of the source package that the setup script reads, and the release that has it.
+// SourcePackage returns the name of the source package that debian.setup reads, and the release that has it.
 func (d Debian) SourcePackage() (name string, release target.Release, err error) {
 	name, releaseName, hasRelease := strings.Cut(normalize(d.Source), "/")
 	if release = d.Release; hasRelease {
@@ -69,7 +69,7 @@ type Compile struct {
 // Run says how programs are run: through Command if there is one, and else in a guest.
 type Run struct {
 	Command []string `toml:"command"`
-	Remote  bool     `toml:"remote"` // see RemoteShell
+	Remote  bool     `toml:"remote"` // Command takes a command line for a remote shell, as ssh does
 	Folder  string   `toml:"folder"` // the temporary folder on the remote machine
 	Env     []string `toml:"env"`
 	Prepare string   `toml:"prepare"` // a shell script to run first in each new working folder
@@ -120,14 +120,14 @@ var (
 func (s *Description) IsBuiltIn() bool { return s.Dir == "" }
 
 // InGuest reports whether programs run in a QEMU guest that abilab starts.
-func (s *Description) InGuest() bool { return !s.has("run.command") }
+func (s *Description) InGuest() bool { return !s.hasKey("run.command") }
 
 // DebianLibc reports whether the libcs are Debian's glibc and musl, as on the default targets.
-func (s *Description) DebianLibc() bool { return !s.has("compile") }
+func (s *Description) DebianLibc() bool { return !s.hasKey("compile") }
 
 // RemoteShell reports whether run.command takes a command line for a remote shell, instead of a program to run.
 func (s *Description) RemoteShell() bool {
-	if s.has("run.remote") {
+	if s.hasKey("run.remote") {
 		return s.Run.Remote
 	}
 	// Check every word of the command, because sshpass, timeout or env may come before ssh or adb.
@@ -138,7 +138,7 @@ func isRemoteShell(command string) bool {
 	return slices.Contains(remoteShells, strings.TrimSuffix(normalize(path.Base(command)), ".exe"))
 }
 
-func (s *Description) has(key string) bool { return s.Source.Keys[key] }
+func (s *Description) hasKey(key string) bool { return s.Source.Keys[key] }
 
 // Targets returns one target for each libc.
 func (s *Description) Targets() (targets []target.Target) {
@@ -154,19 +154,19 @@ func (s *Description) Targets() (targets []target.Target) {
 	return targets
 }
 
-func (s *Description) features() (all target.Feature) {
+func (s *Description) features() (featureBits target.Feature) {
 	for _, name := range s.Offers {
-		all |= features[name]
+		featureBits |= features[name]
 	}
-	for feature, has := range map[target.Feature]bool{
+	for feature, isOffered := range map[target.Feature]bool{
 		target.InGuest:    s.InGuest(),
 		target.TwoCPUs:    s.InGuest() && !s.Arch.Info().OneCPU,
 		target.Windows:    s.Compile.Threads == Win32Threads,
 		target.DebianLibc: s.DebianLibc(),
 	} {
-		if has {
-			all |= feature
+		if isOffered {
+			featureBits |= feature
 		}
 	}
-	return all
+	return featureBits
 }

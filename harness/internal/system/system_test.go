@@ -12,6 +12,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
+// board is a valid system file, for a board that is reached with ssh.
 const board = `format = 1
 arch = "arm64"
 libcs = ["mine"]

@@ -16,12 +16,12 @@ var (
 	// A system's or libc's name becomes part of target ids, file names and the labels of the Ginkgo test framework.
 	wellFormedName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,39}$`)
 	identifier     = regexp.MustCompile(`^([A-Za-z_]\w*)?$`)
-	assignment     = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+	envAssignment  = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 	kconfigOption  = regexp.MustCompile(`^CONFIG_\w+$`)
 	// guestPathSyntax matches a path that may be in run.files, unless it also matches underDevProcOrSys.
 	guestPathSyntax   = regexp.MustCompile(`^(/[\w.+-]+)+$`)
 	underDevProcOrSys = regexp.MustCompile(`^/(dev|proc|sys)(/|$)`)
-	version           = regexp.MustCompile(`^(\d[\w.+~-]*)?$`)
+	versionSyntax     = regexp.MustCompile(`^(\d[\w.+~-]*)?$`)
 )
 
 // rule is one validation of a system file. If violated is true, the message is reported for the key.
@@ -58,7 +58,7 @@ func (s *Description) identityRules() []rule {
 		{len(s.Libcs) == 0 || slices.ContainsFunc(s.Libcs, illFormed), "libcs",
 			`must name the C library, as in ["bionic"], with ` + nameSyntax},
 		{len(strutil.SortedSet(s.Libcs)) < len(s.Libcs), "libcs", "names a libc twice"},
-		{!version.MatchString(s.LibcVersion), "libc_version", `must be like "1.2.5"`},
+		{!versionSyntax.MatchString(s.LibcVersion), "libc_version", `must be like "1.2.5"`},
 	}
 }
 
@@ -76,14 +76,14 @@ func (s *Description) libcRules() []rule {
 		{slices.ContainsFunc(s.Libcs, notInDebian), "libcs",
 			"names a libc that Debian does not have for this ABI, so the file needs a [compile] table"},
 		{!s.InGuest(), "run.command", "needs a [compile] table: Debian's libcs run only in guests"},
-		{len(d.Sysroot)+len(d.Tools) > 0 || d.Setup != "" || s.has("run.libraries"), "debian",
+		{len(d.Sysroot)+len(d.Tools) > 0 || d.Setup != "" || s.hasKey("run.libraries"), "debian",
 			"has packages or libraries that nothing uses without a [compile] table"},
-		{s.has("run.files"), "run.files", "needs a [compile] table"},
-		{s.has("offers"), "offers",
+		{s.hasKey("run.files"), "run.files", "needs a [compile] table"},
+		{s.hasKey("offers"), "offers",
 			"needs a [compile] table: the features of Debian's libcs are fixed"},
-		{s.has("libc_version"), "libc_version",
+		{s.hasKey("libc_version"), "libc_version",
 			"needs a [compile] table: Debian's libcs have the version of their packages"},
-		{s.has("expect.libc_file"), "expect.libc_file",
+		{s.hasKey("expect.libc_file"), "expect.libc_file",
 			"needs a [compile] table: the files of Debian's libcs are known"},
 	}
 }
@@ -100,17 +100,17 @@ func (s *Description) debianRules() []rule {
 	return []rule{
 		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.ToolsNoDepends), d.VersionOf),
 			"debian.version_of", "must be one of the packages that the file names"},
-		{s.has("debian.source") && (source == "" || sourceErr != nil), "debian.source",
+		{s.hasKey("debian.source") && (source == "" || sourceErr != nil), "debian.source",
 			`must name a source package and perhaps its release, as in "musl" or "musl/bookworm"`},
-		{s.has("debian.source") && d.Setup == "", "debian.source", "needs debian.setup, which reads it"},
+		{s.hasKey("debian.source") && d.Setup == "", "debian.source", "needs debian.setup, which reads it"},
 		{len(d.ToolsNoDepends) > 0 && !hasTools, "debian.bare_tools", "needs debian.tools"},
 		{len(d.Sysroot) == 0 && strings.Contains(textWithPlaceholders, "{sysroot}"), "debian.sysroot",
 			"must be given, as {sysroot} is used"},
 		{d.Setup == "" && strings.Contains(textWithPlaceholders, "{built}"), "debian.setup",
 			"must be given, as {built} is used"},
-		{d.Setup != "" && s.has("compile.command"), "debian.setup",
+		{d.Setup != "" && s.hasKey("compile.command"), "debian.setup",
 			"builds with Debian's gcc, and cannot be used with compile.command"},
-		{hasTools && !s.has("compile.command"), "debian.tools",
+		{hasTools && !s.hasKey("compile.command"), "debian.tools",
 			"needs compile.command, to select the compiler among them"},
 		{hasTools && s.RemoteShell(), "debian.tools",
 			"have no network, so they cannot be used with a remote shell"},
@@ -121,28 +121,28 @@ func (s *Description) debianRules() []rule {
 
 func (s *Description) compileRules() []rule {
 	c, expect := s.Compile, s.Expect
-	_, badPattern := path.Match(expect.LibcFile, "")
+	_, patternErr := path.Match(expect.LibcFile, "")
 	flags := strings.Join(slices.Concat(c.Flags, c.Link, c.OtherCRT), " ")
 	return []rule{
-		{s.has("compile.command") && isBlankCommand(c.Command), "compile.command", "is empty"},
-		{!s.has("compile.command") && c.Sysroot != "", "compile.sysroot",
+		{s.hasKey("compile.command") && isBlankCommand(c.Command), "compile.command", "is empty"},
+		{!s.hasKey("compile.command") && c.Sysroot != "", "compile.sysroot",
 			"needs compile.command: Debian's gcc cannot see the host's files"},
-		{!s.has("compile.command") && strings.Contains(flags, "{here}"), "compile.command",
+		{!s.hasKey("compile.command") && strings.Contains(flags, "{here}"), "compile.command",
 			"must be given, as {here} is used: Debian's gcc cannot see the host's files"},
 		{!slices.Contains(threadAPIs, c.Threads), "compile.threads", "must be " + oneOf(threadAPIs)},
 		{c.Threads == cloneThreads && s.ABI != target.AMD64, "compile.threads", `can be "clone" only on amd64`},
 		{!identifier.MatchString(c.Errno), "compile.errno", "must be the name of a function, such as __errno_location"},
 		{!identifier.MatchString(c.Macro), "compile.macro", "must be the name of a macro, such as __BIONIC__"},
-		{badPattern != nil, "expect.libc_file", "is not a pattern such as libc.so.*"},
-		{s.has("expect.errno_home") && !slices.Contains(errnoLocations, expect.ErrnoLocation), "expect.errno_home",
+		{patternErr != nil, "expect.libc_file", "is not a pattern such as libc.so.*"},
+		{s.hasKey("expect.errno_home") && !slices.Contains(errnoLocations, expect.ErrnoLocation), "expect.errno_home",
 			"must be " + oneOf(errnoLocations)},
 		{expect.StaticTLSSurplus < 0 || expect.StaticTLSSurplus > maxStaticTLSSurplus, "expect.reserve_bytes",
 			"must be from 0 to 4096"},
-		{s.has("expect.reserve_bytes") && expect.StaticTLSError == "", "expect.refusal",
+		{s.hasKey("expect.reserve_bytes") && expect.StaticTLSError == "", "expect.refusal",
 			"must be given with reserve_bytes: it is the dlerror text for initial-exec TLS that does not fit"},
 		{expect.StaticTLSError != "" && !s.offers("posix", "dlopen", "tls"), "expect.refusal",
 			"would never be checked, as offers lacks posix, dlopen or tls"},
-		{expect.StaticTLSError != "" && !s.has("expect.reserve_bytes"), "expect.refusal",
+		{expect.StaticTLSError != "" && !s.hasKey("expect.reserve_bytes"), "expect.refusal",
 			"needs reserve_bytes, which is 0 if dlopen accepts no initial-exec TLS"},
 	}
 }
@@ -162,16 +162,16 @@ func (s *Description) runRules() []rule {
 		{s.InGuest() && s.Arch.Info().Flavour == "" && cmp.Or(r.Kernel, s.Debian.KernelSource) == "", "run.kernel",
 			"or debian.kernel_source must be given: Debian has no kernel for this machine"},
 		{r.Kernel != "" && s.Debian.KernelSource != "", "run.kernel", "cannot be used with debian.kernel_source"},
-		{s.has("run.remote") && !r.Remote && !isBlankCommand(r.Command) && isRemoteShell(r.Command[0]), "run.remote",
+		{s.hasKey("run.remote") && !r.Remote && !isBlankCommand(r.Command) && isRemoteShell(r.Command[0]), "run.remote",
 			"cannot be false: this command passes its arguments to a shell"},
-		{s.has("run.folder") && !s.RemoteShell(), "run.folder", "is only for a remote shell"},
+		{s.hasKey("run.folder") && !s.RemoteShell(), "run.folder", "is only for a remote shell"},
 		{!path.IsAbs(r.Folder), "run.folder", "must be an absolute path"},
-		{slices.ContainsFunc(r.Env, func(entry string) bool { return !assignment.MatchString(entry) }), "run.env",
+		{slices.ContainsFunc(r.Env, func(entry string) bool { return !envAssignment.MatchString(entry) }), "run.env",
 			`must be a list of "NAME=VALUE"`},
 	}
 
 	for _, key := range []string{"run.remote", "run.env", "run.prepare"} {
-		rules = append(rules, rule{s.InGuest() && s.has(key), key, "needs run.command"})
+		rules = append(rules, rule{s.InGuest() && s.hasKey(key), key, "needs run.command"})
 	}
 	return rules
 }
@@ -181,7 +181,7 @@ func (s *Description) guestRules() (rules []rule) {
 		"run.kernel", "run.machine", "run.cpu", "run.libraries", "run.files", "run.kernel_needs",
 		"debian.kernel_source",
 	} {
-		rules = append(rules, rule{!s.InGuest() && s.has(key), key,
+		rules = append(rules, rule{!s.InGuest() && s.hasKey(key), key,
 			"is for a guest, and cannot be used with run.command"})
 	}
 

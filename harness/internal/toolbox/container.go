@@ -205,10 +205,10 @@ func awaitRemoval(ctx context.Context, docker client.APIClient, id string) error
 	ctx, cancel := withDaemonTimeout(ctx)
 	defer cancel()
 
-	wait := docker.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
+	removal := docker.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
 	select {
-	case <-wait.Result:
-	case err := <-wait.Error:
+	case <-removal.Result:
+	case err := <-removal.Error:
 		// A timeout is not an error: the container's input is closed, so it will exit and be removed.
 		if !errdefs.IsNotFound(err) && ctx.Err() == nil {
 			return fmt.Errorf("waiting for container %.12s to be removed: %w", id, err)
@@ -223,11 +223,11 @@ func removeUnstartedContainers(ctx context.Context, docker client.APIClient) {
 	filters := client.Filters{}.Add("label", cacheLabel).Add("status", "created")
 	list, _ := docker.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 
-	for _, candidate := range list.Items {
+	for _, unstarted := range list.Items {
 		// Remove only containers that are over a day old. A newer one may belong to a run that is slow, or was
 		// suspended overnight.
-		if time.Since(time.Unix(candidate.Created, 0)) > 24*time.Hour {
-			_, _ = docker.ContainerRemove(ctx, candidate.ID, client.ContainerRemoveOptions{})
+		if time.Since(time.Unix(unstarted.Created, 0)) > 24*time.Hour {
+			_, _ = docker.ContainerRemove(ctx, unstarted.ID, client.ContainerRemoveOptions{})
 		}
 	}
 }

@@ -110,14 +110,14 @@ func inspectDaemon(ctx context.Context, docker client.APIClient) (daemon, error)
 		return daemon{}, errors.New("the Docker snap refuses no-new-privileges, and has its own /tmp and /usr")
 	}
 
-	has := func(name string) bool {
+	hasSecurityOption := func(name string) bool {
 		return slices.ContainsFunc(info.SecurityOptions, func(option string) bool {
 			return strings.HasPrefix(option+",", "name="+name+",")
 		})
 	}
 	return daemon{
-		rootDir: info.DockerRootDir, rootless: has("rootless") || info.Rootless, remapsUsers: has("userns"),
-		selinux: has("selinux"),
+		rootDir: info.DockerRootDir, rootless: hasSecurityOption("rootless") || info.Rootless,
+		remapsUsers: hasSecurityOption("userns"), selinux: hasSecurityOption("selinux"),
 		// Rootless Podman claims CPU weights even if it has no cgroup controller for them.
 		hasCPUShares: info.CPUShares && !info.Rootless,
 	}, nil

@@ -30,8 +30,8 @@ var systemDirs = []string{
 var sourceDirs = []string{"/usr/include", "/usr/local", "/usr/src", "/var/tmp"}
 
 // WithHostFiles returns a toolbox in which the host's files are mounted read-only at their host paths, so that symlinks
-// and ".." resolve as on the host. Of what lies inside systemDirs, it mounts only sourceDirs, and any folder that
-// contains the working folder or one of requiredPaths.
+// and ".." resolve as on the host. System folders such as /usr are not mounted whole. Below them, only sourceDirs are
+// mounted, and any folder that contains the working folder or one of requiredPaths.
 func (b Toolbox) WithHostFiles(requiredPaths ...string) (Toolbox, error) {
 	topLevelPaths, err := filepath.Glob("/[^.]*")
 	if err != nil {
@@ -64,13 +64,13 @@ func (b Toolbox) WithHostFiles(requiredPaths ...string) (Toolbox, error) {
 
 // mountableAncestor returns the highest ancestor of path that can be mounted, which may be path itself, or "" if none
 // can.
-func (b Toolbox) mountableAncestor(path string) (found string) {
+func (b Toolbox) mountableAncestor(path string) (ancestor string) {
 	for ; path != "/"; path = filepath.Dir(path) {
 		if b.canMount(path) {
-			found = path
+			ancestor = path
 		}
 	}
-	return found
+	return ancestor
 }
 
 // canMount reports whether a host path is readable, and mounting it would hide no file of the toolbox.

@@ -17,7 +17,7 @@ import (
 // Runner selects how commands in a toolbox are run.
 type Runner string
 
-// The runners. Auto tries those that Isolated returns, and then Host.
+// The runners. Auto tries Container and Sandbox, and then Host.
 const (
 	Auto      Runner = "auto"
 	Container Runner = "container"
@@ -66,8 +66,8 @@ func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
 	return conn, nil
 }
 
-// Isolated returns the runners that run Debian's tools in a toolbox (all but Host), in the order that Auto tries them.
-func Isolated() []Runner {
+// IsolatedRunners returns the runners that use a toolbox (all but Host), in the order that Auto tries them.
+func IsolatedRunners() []Runner {
 	// Prefer the sandbox to rootless Podman: it isolates as much, and needs neither a service nor a copy of each
 	// toolbox.
 	if needsPodman() {

@@ -21,7 +21,7 @@ type Opener func(context.Context) (*Shell, error)
 
 var shellCommand = []string{"/bin/sh", "-s"}
 
-// connection has the streams of the shell that a runner started.
+// connection is the standard input and output of the shell that a runner started.
 type connection struct {
 	input  io.Writer
 	output io.Reader // standard output and error

@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// changes collects what fixtures/agent/changes.c reports about one program.
+// changes collects the changes that one program made to the guest's files and settings. The guest's agent reports them:
+// see fixtures/agent/changes.c.
 type changes struct {
 	description string // of the first change
 	// created has the files that the program created. The value is true while the file exists.
@@ -24,8 +25,8 @@ type watchedFile struct {
 	name  string
 }
 
-// startDetectingChanges makes the agent report changes to files and settings. If it cannot, it reports that every
-// program changed the guest.
+// startDetectingChanges makes the agent report changes to files and settings. An errno from the agent is not an error:
+// the agent then reports that every program changed the guest.
 func (vm *VM) startDetectingChanges(ctx context.Context) error {
 	err := vm.call(ctx, request{kind: frameDetectChanges}, "watching the guest's files")
 	if errors.As(err, new(syscall.Errno)) {

@@ -10,8 +10,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/coredump"
 )
 
-// crashEvent is struct crash_event of fixtures/agent/crash.h. HandlerPID is the core_pattern helper, which holds the
-// start of the dump at CoreAddress.
+// crashEvent is struct crash_event of fixtures/agent/crash.h. HandlerPID is the process that the kernel pipes the
+// core dump to (see core_pattern in core(5)). The start of the dump is in its memory, at CoreAddress.
 type crashEvent struct {
 	CoreAddress                      uint64
 	CoreLength, HandlerPID, PID, TID uint32
@@ -35,21 +35,21 @@ func (vm *VM) nextReply() (frameKind, []byte, error) {
 }
 
 // captureCrash reads the state of a process that is dumping core, and then lets the process end. It ignores I/O errors,
-// because the caller gets them too when it reads the next reply.
+// because VM.exchange gets them too when it reads the next reply.
 func (vm *VM) captureCrash(payload []byte, program *backend.Program) error {
 	event, err := decode[crashEvent](payload)
 	if err != nil {
 		return err
 	}
 
-	read := func(path string, offset, length uint64) []byte {
+	readRange := func(path string, offset, length uint64) []byte {
 		content, _ := vm.readFileRange(path, offset, length)
 		return content
 	}
 
 	if program != nil && program.Crashes != nil {
-		core := read(fmt.Sprintf("/proc/%d/mem", event.HandlerPID), event.CoreAddress, uint64(event.CoreLength))
-		if dump, err := coredump.Capture(core, event.PID, event.TID, read); err == nil {
+		core := readRange(fmt.Sprintf("/proc/%d/mem", event.HandlerPID), event.CoreAddress, uint64(event.CoreLength))
+		if dump, err := coredump.Capture(core, event.PID, event.TID, readRange); err == nil {
 			program.Crashes.Add(backend.Crash{Dump: dump, ReadFile: vm.ReadFile})
 		} else {
 			vm.crashErr = err

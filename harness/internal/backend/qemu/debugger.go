@@ -48,7 +48,7 @@ func acceptDebugger(ctx context.Context, listener net.Listener) (net.Conn, error
 	return debugger, nil
 }
 
-func forward(to net.Conn, from io.Reader) {
-	_, _ = io.Copy(to, from) // either side may disconnect at any time
-	_ = to.Close()
+func forward(dst net.Conn, src io.Reader) {
+	_, _ = io.Copy(dst, src) // either side may disconnect at any time
+	_ = dst.Close()
 }

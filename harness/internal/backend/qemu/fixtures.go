@@ -25,9 +25,9 @@ type installedFile struct {
 
 // checksum must match checksum in fixtures/agent/files.c.
 func checksum(content []byte) (sum uint32) {
-	for rest := range slices.Chunk(content, 4) {
+	for chunk := range slices.Chunk(content, 4) {
 		var word [4]byte
-		copy(word[:], rest)
+		copy(word[:], chunk)
 		sum = (bits.RotateLeft32(sum, 5) ^ binary.LittleEndian.Uint32(word[:])) * 0x9e3779b1
 	}
 	return sum
@@ -42,13 +42,13 @@ func (vm *VM) Install(ctx context.Context, file backend.File) error {
 	if oldFile, ok := f.reusable[file.Key]; ok {
 		delete(f.reusable, file.Key)
 		f.inUse[file.Key] = installedFile{file.Path, oldFile.length, oldFile.sum}
-		move := request{
+		moveRequest := request{
 			kind: frameMove, strings: []string{file.Path, oldFile.path},
 			args: requestArgs{mode: fixtureMode, length: oldFile.length, checksum: oldFile.sum},
 		}
 
 		// An errno means that the old file has changed or is gone, so it is copied again.
-		if err := vm.call(ctx, move, "copying "+file.Path); !errors.As(err, new(syscall.Errno)) {
+		if err := vm.call(ctx, moveRequest, "copying "+file.Path); !errors.As(err, new(syscall.Errno)) {
 			return err
 		}
 	}

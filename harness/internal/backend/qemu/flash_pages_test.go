@@ -25,13 +25,13 @@ func TestOnlyTheZeroPagesOfTheFlashAreDropped(t *testing.T) {
 	dataPage := append(binary.BigEndian.AppendUint64(nil, 0x3000|0x28), continuedZeroPage(0x4000)...)
 	otherBlock := append(firstZeroPage("vga.vram"), continuedZeroPage(0x1000)...)
 
-	before, after := slices.Concat(blockList, firstZeroPage("virt.flash0")), slices.Concat(dataPage, otherBlock)
+	prefix, suffix := slices.Concat(blockList, firstZeroPage("virt.flash0")), slices.Concat(dataPage, otherBlock)
 	// RAM_SAVE_FLAG_EOS, the footer of section 1, and the header that continues section 1.
 	newSection := append(binary.BigEndian.AppendUint64(nil, 0x10), 0x7e, 0, 0, 0, 1, 2, 0, 0, 0, 1)
-	stream := slices.Concat(before, continuedZeroPage(0x1000), newSection, continuedZeroPage(0x2000), after)
+	stream := slices.Concat(prefix, continuedZeroPage(0x1000), newSection, continuedZeroPage(0x2000), suffix)
 
 	NewWithT(t).Expect(withoutZeroPagesAfterFirst(stream, "virt.flash0")).To(
-		Equal(slices.Concat(before, newSection, after)))
+		Equal(slices.Concat(prefix, newSection, suffix)))
 }
 
 func FuzzZeroPages(f *testing.F) {

@@ -42,8 +42,8 @@ func withSmallPackets(port io.Reader) io.Reader {
 	const checksumDigits = 2
 	replies := bufio.NewReader(port)
 
-	// Read errors are ignored here, because the caller gets them too when it reads the rest.
-	start, _ := replies.ReadString('$')
+	// Read errors are ignored here, because the returned reader fails with them too.
+	beforePacket, _ := replies.ReadString('$')
 	packet, _ := replies.ReadString('#')
 	_, _ = replies.Discard(checksumDigits)
 
@@ -52,7 +52,7 @@ func withSmallPackets(port io.Reader) io.Reader {
 	for _, c := range []byte(packet) {
 		checksum += c
 	}
-	return io.MultiReader(strings.NewReader(fmt.Sprintf("%s%s#%02x", start, packet, checksum)), replies)
+	return io.MultiReader(strings.NewReader(fmt.Sprintf("%s%s#%02x", beforePacket, packet, checksum)), replies)
 }
 
 // DebuggedStatus returns the status of the program that gdbserver ran. gdbserver's own status is 0 in any case.
@@ -87,10 +87,10 @@ func (w *exitWatcher) Write(data []byte) (int, error) {
 	const longestMatch = len("$W00;")
 	w.tail = append(w.tail, data...)
 
-	for _, field := range exitPacket.FindAllSubmatch(w.tail, -1) {
-		number, _ := strconv.ParseUint(string(field[2]), 16, 8) // exitPacket accepts only valid numbers
+	for _, match := range exitPacket.FindAllSubmatch(w.tail, -1) {
+		number, _ := strconv.ParseUint(string(match[2]), 16, 8) // exitPacket accepts only valid numbers
 		status := backend.Status(number)
-		if string(field[1]) == "W" {
+		if string(match[1]) == "W" {
 			status <<= 8
 		} else if signal, differs := linuxSignals[number]; differs {
 			status = backend.Status(signal)

@@ -29,7 +29,7 @@ var stallPanic = regexp.MustCompile(`^Kernel panic - not syncing: (?:softlockup|
 var outOfMemoryReport = regexp.MustCompile(
 	`^(?:Out of memory: |Kernel panic - not syncing: System is deadlocked on memory)`)
 
-const softLockupTaint = 1 << 14
+const softLockupTaint = 1 << 14 // TAINT_SOFTLOCKUP
 
 // kernFacility is LOG_KERN. Records that user space writes to /dev/kmsg have another facility.
 const kernFacility = 0
@@ -125,8 +125,8 @@ func isBugReport(report string) bool {
 // worstReport returns the first report of a bug, or else the first one about memory, or else the first stall. It
 // returns "" if there are no reports.
 func worstReport(reports []string) string {
-	if at := slices.IndexFunc(reports, isBugReport); at >= 0 {
-		return reports[at]
+	if i := slices.IndexFunc(reports, isBugReport); i >= 0 {
+		return reports[i]
 	}
 	return cmp.Or(slices.Concat(slices.DeleteFunc(slices.Clone(reports), stallReport.MatchString), reports)...)
 }

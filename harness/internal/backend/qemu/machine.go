@@ -69,7 +69,7 @@ type Machine struct {
 	ServesModprobe bool
 	// ServesGDB adds the virtio port for gdbserver.
 	ServesGDB bool
-	// DetectsChanges makes the agent watch the guest's files and settings: see VM.EndCheck.
+	// DetectsChanges makes the agent watch the guest's files and settings, so that a changed guest is not reused.
 	DetectsChanges bool
 	// Packages are installed before BeforeSnapshot runs.
 	Packages Packages
@@ -80,8 +80,8 @@ type Machine struct {
 
 	// Coverage, if set, records what the programs of each restored guest execute. It does not change the snapshot.
 	Coverage *coverage.Plugin
-	// IoctlTracer, if set, is the host path of the plugin that traces ioctls in each restored guest: see VM.TracePath.
-	// It does not change the snapshot.
+	// IoctlTracer, if set, is the host path of the QEMU plugin that traces ioctls in each restored guest: see
+	// VM.TracePath. It does not change the snapshot.
 	IoctlTracer string
 
 	Cache    *cache.Cache
@@ -101,20 +101,20 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 		return nil, err
 	}
 
-	snapshot, boot, err := m.snapshot(ctx, shell)
+	snapshotDir, record, err := m.snapshot(ctx, shell)
 	if err != nil {
 		return nil, err
 	}
 
-	if err := errors.Join(m.checkParameters(boot.Log), m.checkResources(boot.Log)); err != nil {
+	if err := errors.Join(m.checkParameters(record.Log), m.checkResources(record.Log)); err != nil {
 		return nil, err
 	}
 
 	var vm *VM
-	if boot.CannotBeSaved {
+	if record.CannotBeSaved {
 		vm, _, err = m.boot(ctx, shell, m.guestOptions(shell, "memory-backend-ram,id=ram,size="+m.memorySize()))
 	} else {
-		vm, err = m.restore(ctx, shell, snapshot, boot)
+		vm, err = m.restore(ctx, shell, snapshotDir, record)
 	}
 	if err != nil {
 		return nil, err
@@ -138,9 +138,9 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 	return vm, nil
 }
 
-// guestOptions returns the options of a QEMU that runs programs. memory is its memory backend.
-func (m Machine) guestOptions(shell *toolbox.Shell, memory string) processOptions {
-	options := processOptions{args: []string{"-object", memory}, coverage: m.Coverage, realDisks: true}
+// guestOptions returns the options of a QEMU process that runs programs, and is not booted to save a snapshot.
+func (m Machine) guestOptions(shell *toolbox.Shell, memoryObject string) processOptions {
+	options := processOptions{args: []string{"-object", memoryObject}, coverage: m.Coverage, realDisks: true}
 	if m.IoctlTracer != "" {
 		options.args = append(options.args,
 			"-plugin", "file="+escapeOption(shell.Path(m.IoctlTracer))+",trace="+traceFile)
@@ -148,9 +148,11 @@ func (m Machine) guestOptions(shell *toolbox.Shell, memory string) processOption
 	return options
 }
 
-func (m Machine) restore(ctx context.Context, shell *toolbox.Shell, snapshot string, boot snapshotRecord) (*VM, error) {
+func (m Machine) restore(
+	ctx context.Context, shell *toolbox.Shell, snapshotDir string, record snapshotRecord,
+) (*VM, error) {
 	// The memory file is mapped copy-on-write, so a restore reads only the pages that it touches.
-	options := m.guestOptions(shell, m.memoryBackend(shell.Path(snapshot), "share=off"))
+	options := m.guestOptions(shell, m.memoryBackend(shell.Path(snapshotDir), "share=off"))
 	options.args = append(options.args, "-incoming", "defer")
 
 	q, err := m.startQEMU(ctx, shell, options)
@@ -158,14 +160,15 @@ func (m Machine) restore(ctx context.Context, shell *toolbox.Shell, snapshot str
 		return nil, err
 	}
 
-	if err := q.loadDeviceState(ctx, migrationURI(shell, snapshot, "<"), m.scaledTimeout(requestTimeout)); err != nil {
+	uri := migrationURI(shell, snapshotDir, "<")
+	if err := q.loadDeviceState(ctx, uri, m.scaledTimeout(requestTimeout)); err != nil {
 		q.stop()
 		return nil, q.exitError(fmt.Sprintf("restoring %s: %s", m.Kernel.Name, err))
 	}
-	return m.newVM(ctx, q, boot), nil
+	return m.newVM(ctx, q, record), nil
 }
 
-func (m Machine) newVM(ctx context.Context, q *qemuProcess, boot snapshotRecord) *VM {
+func (m Machine) newVM(ctx context.Context, q *qemuProcess, record snapshotRecord) *VM {
 	if m.ServesModprobe {
 		server := modprobeServer{kernel: m.Kernel, onSend: q.coverage.AddModule}
 		go server.serve(ctx, q.sockets[modprobeSocket])
@@ -173,9 +176,9 @@ func (m Machine) newVM(ctx context.Context, q *qemuProcess, boot snapshotRecord)
 
 	channel := q.sockets[agentSocket]
 	return &VM{
-		boot: boot.BootLog, machine: m, qemu: q, channel: channel,
+		bootLog: record.BootLog, machine: m, qemu: q, channel: channel,
 		replies:   bufio.NewReaderSize(channel, maxReplyBytes),
-		kernelLog: boot.State, installed: boot.Installed,
+		kernelLog: record.State, installed: record.Installed,
 		fixtures: fixtures{inUse: map[string]installedFile{}, reusable: map[string]installedFile{}},
 	}
 }
@@ -189,22 +192,22 @@ func startFailure(action string, err error) error {
 	return fmt.Errorf("%s: %w", action, err)
 }
 
-func (m Machine) memoryBackend(snapshot, shareOption string) string {
+func (m Machine) memoryBackend(snapshotDir, shareOption string) string {
 	return fmt.Sprintf("memory-backend-file,id=ram,size=%s,mem-path=%s/%s,%s",
-		m.memorySize(), escapeOption(snapshot), memoryFile, shareOption)
+		m.memorySize(), escapeOption(snapshotDir), memoryFile, shareOption)
 }
 
 // migrationURI returns the URI of a snapshot's device state. With the host runner it uses cat, because the host's QEMU
 // may be older than 8.2, which added "file:".
-func migrationURI(shell *toolbox.Shell, snapshot, redirect string) string {
-	file := shell.Path(filepath.Join(snapshot, devicesFile))
+func migrationURI(shell *toolbox.Shell, snapshotDir, redirect string) string {
+	file := shell.Path(filepath.Join(snapshotDir, devicesFile))
 	if shell.OnHost() {
 		return "exec:cat " + redirect + shellword.Quote(file)
 	}
 	return "file:" + file
 }
 
-func (m Machine) commandLine() string {
+func (m Machine) kernelCommandLine() string {
 	// With panic=-1 a panic reboots at once, which makes QEMU exit. loglevel=5 prints warnings and errors on the
 	// console. Expedited RCU avoids waiting for a grace period each time that a device is closed.
 	commonArgs := []string{"panic=-1", "loglevel=5", "log_buf_len=1M", "rcupdate.rcu_expedited=1"}

@@ -27,10 +27,10 @@ type modprobeServer struct {
 // serve returns when the port is closed.
 func (s *modprobeServer) serve(ctx context.Context, port io.ReadWriter) {
 	for requests := bufio.NewReader(port); ; {
-		line, isPart, err := requests.ReadLine()
-		for isPart && err == nil {
+		line, isTruncated, err := requests.ReadLine()
+		for isTruncated && err == nil {
 			line = nil // no name is that long
-			_, isPart, err = requests.ReadLine()
+			_, isTruncated, err = requests.ReadLine()
 		}
 
 		if err == nil {

@@ -45,13 +45,13 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 		return err
 	}
 
-	load := request{kind: frameLoadModule, strings: []string{path, module.Parameters}}
-	res, err := vm.exchange(ctx, load, vm.machine.scaledTimeout(requestTimeout), action, nil)
+	loadRequest := request{kind: frameLoadModule, strings: []string{path, module.Parameters}}
+	res, err := vm.exchange(ctx, loadRequest, vm.machine.scaledTimeout(requestTimeout), action, nil)
 	if err != nil {
 		return err
 	}
 
-	ignored := ignoredParameter.FindStringSubmatch(strings.Join(vm.kernelLog.lines, "\n"))
+	ignoredMatch := ignoredParameterMessage.FindStringSubmatch(strings.Join(vm.kernelLog.lines, "\n"))
 	err = vm.resultError(res, action)
 	_, kernelRejected := errors.AsType[syscall.Errno](err)
 	switch {
@@ -60,8 +60,8 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 		return nil
 	case err != nil:
 		return err
-	case ignored != nil && module.Parameters != "":
-		return unknownParameter(module, ignored[1])
+	case ignoredMatch != nil && module.Parameters != "":
+		return unknownParameterError(module, ignoredMatch[1])
 	}
 
 	vm.installed[moduleKey], vm.installed[keyWithParameters] = true, true
@@ -70,11 +70,11 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 
 // The kernel logs these messages, and continues without the parameter.
 var (
-	ignoredParameter = regexp.MustCompile(`: unknown parameter '(.*)' ignored`)
-	invalidArgument  = regexp.MustCompile("Booting kernel: (`.*' (?:invalid|too large) for parameter `(.*)')")
+	ignoredParameterMessage = regexp.MustCompile(`: unknown parameter '(.*)' ignored`)
+	invalidArgumentMessage  = regexp.MustCompile("Booting kernel: (`.*' (?:invalid|too large) for parameter `(.*)')")
 )
 
-func unknownParameter(module kernel.Module, name string) error {
+func unknownParameterError(module kernel.Module, name string) error {
 	hint := ""
 	if names := module.ParameterNames(); len(names) > 0 {
 		hint = "; it has " + strings.Join(names, ", ")
@@ -90,7 +90,7 @@ func (m Machine) checkParameters(bootLog string) error {
 			continue
 		}
 
-		for _, match := range invalidArgument.FindAllStringSubmatch(bootLog, -1) {
+		for _, match := range invalidArgumentMessage.FindAllStringSubmatch(bootLog, -1) {
 			if match[2] == name {
 				return fmt.Errorf("booting %s: %s", m.Kernel.Name, match[1])
 			}

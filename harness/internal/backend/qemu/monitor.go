@@ -23,12 +23,12 @@ type (
 		On   bool   `json:"state"`
 	}
 	monitorReply struct {
-		Return *migration `json:"return"`
+		Return *migrationInfo `json:"return"`
 		Error  *struct {
 			Description string `json:"desc"`
 		} `json:"error"`
 	}
-	migration struct {
+	migrationInfo struct {
 		Status string `json:"status"`
 		Error  string `json:"error-desc"`
 	}
@@ -40,7 +40,7 @@ type monitor struct {
 }
 
 // execute runs commands in order, and returns the reply to the last one.
-func (m monitor) execute(commands ...monitorCommand) (lastReply migration, err error) {
+func (m monitor) execute(commands ...monitorCommand) (lastReply migrationInfo, err error) {
 	for _, command := range commands {
 		var reply monitorReply // skip QMP's greeting and events, which set neither Return nor Error
 		for err = m.commands.Encode(command); err == nil && reply.Return == nil && reply.Error == nil; {
@@ -84,7 +84,7 @@ func (q *qemuProcess) saveDeviceState(ctx context.Context, uri string, limit tim
 	defer q.setTimeout(ctx, q.sockets[monitorSocket], limit)()
 
 	m, err := migrate(q.sockets[monitorSocket], "migrate", uri)
-	for state := (migration{}); err == nil && state.Status != "completed"; time.Sleep(2 * time.Millisecond) {
+	for state := (migrationInfo{}); err == nil && state.Status != "completed"; time.Sleep(2 * time.Millisecond) {
 		if state, err = m.execute(monitorCommand{Execute: "query-migrate"}); state.Status == "failed" {
 			return errors.New(state.Error)
 		}

@@ -22,8 +22,8 @@ type PackageFile struct {
 // PackageDir returns the host folder of the guest's packages, or "" if it has none.
 func (vm *VM) PackageDir() string { return vm.machine.Packages.Dir }
 
-// installPackages must run before any other file is installed in the guest. It does not record its files in
-// vm.installed, so that the libc under test can later replace a package's file of the same name.
+// installPackages must run before any other file is installed in the guest. It does not mark its files as installed, so
+// that the libc under test can later overwrite a package's file of the same name.
 func (vm *VM) installPackages(ctx context.Context) (err error) {
 	const batchBytes = 8 << 20 // small enough to copy within requestTimeout
 	defer clear(vm.installed)

@@ -46,7 +46,7 @@ type qemuProcess struct {
 	waitErr error
 }
 
-// processOptions are what differs between the QEMU processes of one machine.
+// processOptions are the settings that differ between the boot that saves a snapshot and the guests that run programs.
 type processOptions struct {
 	args     []string
 	coverage *coverage.Plugin

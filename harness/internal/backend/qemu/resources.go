@@ -36,15 +36,15 @@ func (m Machine) Mounts() []toolbox.Mount {
 
 // userArgs returns UserArgs, with the paths that UserFiles have in the toolbox.
 func (m Machine) userArgs(shell *toolbox.Shell) []string {
-	var pairs []string
+	var replacements []string
 	// In reverse order, so that /a/b is replaced before its prefix /a.
 	for _, file := range slices.Backward(slices.Sorted(slices.Values(m.UserFiles))) {
-		pairs = append(pairs, file, shell.Path(file))
+		replacements = append(replacements, file, shell.Path(file))
 	}
 
 	args := slices.Clone(m.UserArgs)
 	for i, arg := range args {
-		args[i] = strings.NewReplacer(pairs...).Replace(arg)
+		args[i] = strings.NewReplacer(replacements...).Replace(arg)
 	}
 	return args
 }
@@ -81,33 +81,33 @@ func (m Machine) driverModules(ctx context.Context) ([]kernel.Module, error) {
 }
 
 var (
-	cpusLogged      = regexp.MustCompile(`smp: Brought up \d+ nodes?, (\d+) CPU`)
-	memoryLogged    = regexp.MustCompile(`Memory: \d+K/(\d+)K available`)
-	limitsResources = regexp.MustCompile(`^(maxcpus=|nr_cpus=|possible_cpus=|nosmp|nosmt|mem=|memmap=)`)
+	cpuCountMessage   = regexp.MustCompile(`smp: Brought up \d+ nodes?, (\d+) CPU`)
+	memorySizeMessage = regexp.MustCompile(`Memory: \d+K/(\d+)K available`)
+	resourceLimitArg  = regexp.MustCompile(`^(maxcpus=|nr_cpus=|possible_cpus=|nosmp|nosmt|mem=|memmap=)`)
 )
 
 // checkResources returns an error if the boot log shows that the kernel uses fewer CPUs or less memory than the machine
 // has, although no kernel argument limits them.
 func (m Machine) checkResources(bootLog string) error {
-	if slices.ContainsFunc(m.KernelArgs, limitsResources.MatchString) {
+	if slices.ContainsFunc(m.KernelArgs, resourceLimitArg.MatchString) {
 		return nil
 	}
 
-	if count, ok := loggedNumber(cpusLogged, bootLog); ok && count < m.CPUs {
+	if count, ok := loggedNumber(cpuCountMessage, bootLog); ok && count < m.CPUs {
 		return fmt.Errorf("kernel %s started only %d of the %d CPUs: see its CONFIG_NR_CPUS",
 			m.Kernel.Name, count, m.CPUs)
 	}
 
 	const firmwareMiB = 16
-	if kib, ok := loggedNumber(memoryLogged, bootLog); ok && kib>>10 < m.MemoryMiB-firmwareMiB {
+	if kib, ok := loggedNumber(memorySizeMessage, bootLog); ok && kib>>10 < m.MemoryMiB-firmwareMiB {
 		return fmt.Errorf("kernel %s can use only %d of the %d MiB of memory: "+
 			"a 32-bit kernel needs CONFIG_HIGHMEM or CONFIG_ARM_LPAE for more", m.Kernel.Name, kib>>10, m.MemoryMiB)
 	}
 	return nil
 }
 
-func loggedNumber(line *regexp.Regexp, log string) (number int, ok bool) {
-	match := line.FindStringSubmatch(log)
+func loggedNumber(pattern *regexp.Regexp, log string) (number int, ok bool) {
+	match := pattern.FindStringSubmatch(log)
 	if match == nil {
 		return 0, false
 	}

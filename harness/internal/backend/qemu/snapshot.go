@@ -40,20 +40,20 @@ var processStarted = time.Now()
 
 // snapshot returns the folder of the machine's snapshot, and boots the machine if there is none. It boots again if the
 // cached boot is from an earlier run and has a stall that the host may have caused.
-func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string, boot snapshotRecord, err error) {
+func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string, record snapshotRecord, err error) {
 	modules, err := m.driverModules(ctx)
 	if err != nil {
-		return "", boot, err
+		return "", record, err
 	}
 
 	userSettingsKey, err := m.userSettingsKey()
 	if err != nil {
-		return "", boot, err
+		return "", record, err
 	}
 
 	machineKey := cache.Key(m.Emulator.Key, m.Kernel.Key, m.AgentKey, m.BeforeSnapshotKey, m.KVM,
-		cache.Key(m.hardwareArgs(m.UserArgs)...), m.commandLine(), kernel.ModulesKey(modules), string(baseRootfs()),
-		userSettingsKey, fmt.Sprint(m.DetectsChanges))
+		cache.Key(m.hardwareArgs(m.UserArgs)...), m.kernelCommandLine(), kernel.ModulesKey(modules),
+		string(baseRootfs()), userSettingsKey, fmt.Sprint(m.DetectsChanges))
 
 	for attempt := 1; ; attempt++ {
 		key := cache.Key(machineKey, fmt.Sprint(attempt))
@@ -66,38 +66,38 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 			dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, createSnapshot)
 		}
 		if err == nil {
-			boot, err = cache.ReadJSON[snapshotRecord](filepath.Join(dir, bootFile))
+			record, err = cache.ReadJSON[snapshotRecord](filepath.Join(dir, bootFile))
 		}
 
-		// A stall (such as a soft lockup) during the boot may be the host's fault. So each later run boots again, until
-		// a boot does not stall, or a repeated boot stalls on an idle host, which shows that the kernel is the cause.
-		stallUnconfirmed := boot.Stalled && (boot.HostBusy || attempt == 1)
+		// A stall (such as a soft lockup) during the boot may be the host's fault. So the next run of abilab boots
+		// again. If a repeated boot stalls on an idle host, the kernel is the cause, and that boot is kept.
+		stallUnconfirmed := record.Stalled && (record.HostBusy || attempt == 1)
 		if err != nil || !stallUnconfirmed || !fromEarlierRun(dir) {
-			return dir, boot, err
+			return dir, record, err
 		}
 	}
 }
 
-func fromEarlierRun(snapshot string) bool {
-	info, err := os.Stat(filepath.Join(snapshot, bootFile))
+func fromEarlierRun(snapshotDir string) bool {
+	info, err := os.Stat(filepath.Join(snapshotDir, bootFile))
 	return err == nil && info.ModTime().Before(processStarted)
 }
 
 // boot starts the kernel, waits for its agent, and prepares the guest.
 func (m Machine) boot(
 	ctx context.Context, shell *toolbox.Shell, options processOptions,
-) (_ *VM, boot snapshotRecord, err error) {
+) (_ *VM, record snapshotRecord, err error) {
 	initrd, err := m.writeInitramfs(ctx)
 	if err != nil {
-		return nil, boot, err
+		return nil, record, err
 	}
 	defer os.RemoveAll(filepath.Dir(initrd))
 
 	options.args = append(options.args,
-		"-kernel", shell.Path(m.Kernel.BootImage), "-initrd", shell.Path(initrd), "-append", m.commandLine())
+		"-kernel", shell.Path(m.Kernel.BootImage), "-initrd", shell.Path(initrd), "-append", m.kernelCommandLine())
 	q, err := m.startQEMU(ctx, shell, options)
 	if err != nil {
-		return nil, boot, err
+		return nil, record, err
 	}
 
 	var log bytes.Buffer
@@ -107,26 +107,26 @@ func (m Machine) boot(
 	getStatus := request{kind: frameGetStatus}
 	if _, err := vm.exchange(ctx, getStatus, m.scaledTimeout(bootTimeout), "the boot", nil); err != nil {
 		vm.Close()
-		return nil, boot, startFailure("booting "+m.Kernel.Name, err)
+		return nil, record, startFailure("booting "+m.Kernel.Name, err)
 	}
 
-	boot.Stalled = slices.ContainsFunc(vm.kernelLog.reports, stallReport.MatchString)
+	record.Stalled = slices.ContainsFunc(vm.kernelLog.reports, stallReport.MatchString)
 	var elapsed clock.Reading
-	_, boot.Warnings, elapsed = vm.takeLog()
-	boot.HostBusy = elapsed.HostBusy()
-	if i := slices.IndexFunc(boot.Warnings, stallReport.MatchString); i >= 0 && boot.HostBusy {
-		boot.StallOnBusyHost = boot.Warnings[i]
-		boot.Warnings = slices.DeleteFunc(boot.Warnings, stallReport.MatchString)
+	_, record.Warnings, elapsed = vm.takeLog()
+	record.HostBusy = elapsed.HostBusy()
+	if i := slices.IndexFunc(record.Warnings, stallReport.MatchString); i >= 0 && record.HostBusy {
+		record.StallOnBusyHost = record.Warnings[i]
+		record.Warnings = slices.DeleteFunc(record.Warnings, stallReport.MatchString)
 	}
 
 	if err := m.prepare(ctx, vm); err != nil {
 		vm.Close()
-		return nil, boot, startFailure("setting up "+m.Kernel.Name, err)
+		return nil, record, startFailure("setting up "+m.Kernel.Name, err)
 	}
 
-	boot.Log, boot.State, boot.Installed = log.String(), vm.kernelLog, vm.installed
-	vm.boot = boot.BootLog
-	return vm, boot, nil
+	record.Log, record.State, record.Installed = log.String(), vm.kernelLog, vm.installed
+	vm.bootLog = record.BootLog
+	return vm, record, nil
 }
 
 // prepare sets up a booted guest before it is saved. It installs the packages, loads the drivers for 9p and disks,
@@ -157,14 +157,14 @@ func (m Machine) bootAndSave(ctx context.Context, shell *toolbox.Shell, dir stri
 	defer m.Progress.Begin("booting "+m.Kernel.Name, 1).End()
 
 	memory := m.memoryBackend(shell.Path(dir), "share=on")
-	vm, boot, err := m.boot(ctx, shell, processOptions{args: []string{"-object", memory}})
+	vm, record, err := m.boot(ctx, shell, processOptions{args: []string{"-object", memory}})
 	if err != nil {
 		return err
 	}
 	defer vm.Close()
 
 	err = vm.qemu.saveDeviceState(ctx, migrationURI(shell, dir, ">"), m.scaledTimeout(requestTimeout))
-	if boot.CannotBeSaved = err != nil && migrationBlocked.MatchString(err.Error()); boot.CannotBeSaved {
+	if record.CannotBeSaved = err != nil && migrationBlocked.MatchString(err.Error()); record.CannotBeSaved {
 		err = os.Remove(filepath.Join(dir, memoryFile))
 	} else if err == nil {
 		// The guest has been paused since the save, so its memory file no longer changes.
@@ -179,7 +179,7 @@ func (m Machine) bootAndSave(ctx context.Context, shell *toolbox.Shell, dir stri
 	if err := vm.qemu.checkCPUFeatures(m.CPU); err != nil {
 		return err
 	}
-	return cache.WriteJSON(filepath.Join(dir, bootFile), boot)
+	return cache.WriteJSON(filepath.Join(dir, bootFile), record)
 }
 
 // writeInitramfs returns the path of a file in a new temporary folder.

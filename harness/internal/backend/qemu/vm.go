@@ -24,7 +24,7 @@ const minFreeBytesForCheck = 24 << 20
 
 // VM is a running guest. If a method returns an error that is not an errno, the next call must be Close or Kill.
 type VM struct {
-	boot             backend.BootLog
+	bootLog          backend.BootLog
 	machine          Machine
 	qemu             *qemuProcess
 	channel          net.Conn
@@ -45,18 +45,18 @@ type VM struct {
 // Run runs a program, and then kills any processes that it left running. If the kernel could not execute the program,
 // the error is a *backend.NotExecutedError.
 func (vm *VM) Run(ctx context.Context, p backend.Program) (backend.Status, error) {
-	run := request{
+	runRequest := request{
 		kind: frameRun, args: requestArgs{uid: p.User, argc: uint32(len(p.Args)), streamFlags: streamFlags(&p)},
 		strings: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env),
 	}
-	run.args.crashesOfChildren = crashesOfChildren(&p)
+	runRequest.args.crashesOfChildren = crashesOfChildren(&p)
 
 	if vm.changes = (changes{}); vm.machine.DetectsChanges {
-		run.args.sendChanges, run.args.minFreeBytes = 1, minFreeBytesForCheck
+		runRequest.args.sendChanges, runRequest.args.minFreeBytes = 1, minFreeBytesForCheck
 	}
 
 	vm.qemu.coverage.Begin(p.Check)
-	res, err := vm.exchange(ctx, run, vm.machine.scaledTimeout(p.Limit), p.Args[0], &p)
+	res, err := vm.exchange(ctx, runRequest, vm.machine.scaledTimeout(p.Limit), p.Args[0], &p)
 	if err != nil {
 		return 0, err
 	}
@@ -79,8 +79,8 @@ func (vm *VM) Put(ctx context.Context, path string, mode fs.FileMode, content []
 }
 
 // Link creates a symlink and its parent folders.
-func (vm *VM) Link(ctx context.Context, path, to string) error {
-	return vm.call(ctx, request{kind: frameLink, strings: []string{path, to}}, "linking "+path)
+func (vm *VM) Link(ctx context.Context, path, linkTarget string) error {
+	return vm.call(ctx, request{kind: frameLink, strings: []string{path, linkTarget}}, "linking "+path)
 }
 
 // Mkdir creates a world-writable folder and its parents. It does not change a folder that exists.
@@ -143,7 +143,7 @@ func (vm *VM) EndCheck(ctx context.Context) (reusable bool, err error) {
 func (vm *VM) Root() string { return "/" }
 
 // BootLog returns what the kernel printed before the snapshot.
-func (vm *VM) BootLog() backend.BootLog { return vm.boot }
+func (vm *VM) BootLog() backend.BootLog { return vm.bootLog }
 
 // Time reads the clock for the guest's timeouts, which leaves out the time in which the host did not run QEMU.
 func (vm *VM) Time() clock.Reading { return vm.qemu.clock.Now() }
@@ -235,15 +235,15 @@ func (vm *VM) handleReply(
 // WriteContext writes data, but returns when ctx is cancelled even if the write blocks, as on a pipe that nobody reads.
 // The write then stays blocked in the background, because setting O_NONBLOCK would affect every process that shares the
 // file.
-func WriteContext(ctx context.Context, to io.Writer, data []byte) error {
-	if _, canBlock := to.(*os.File); !canBlock {
-		_, err := to.Write(data)
+func WriteContext(ctx context.Context, w io.Writer, data []byte) error {
+	if _, canBlock := w.(*os.File); !canBlock {
+		_, err := w.Write(data)
 		return err
 	}
 
 	writeErr := make(chan error, 1)
 	go func() {
-		_, err := to.Write(data)
+		_, err := w.Write(data)
 		writeErr <- err
 	}()
 

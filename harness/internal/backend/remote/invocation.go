@@ -19,13 +19,13 @@ import (
 type invocation struct {
 	args, env      []string
 	dir            string
-	stdin          io.Reader // used only by onHost
+	stdin          io.Reader // used only by runOnHost
 	stdout, stderr io.Writer
 }
 
-// onHost runs the command on the host. It keeps the user's environment, which ssh needs to find ssh-agent, and adb
+// runOnHost runs the command on the host. It keeps the user's environment, which ssh needs to find ssh-agent, and adb
 // needs to find its device.
-func (inv invocation) onHost(ctx context.Context, wrapError func(error) error) (backend.Status, error) {
+func (inv invocation) runOnHost(ctx context.Context, wrapError func(error) error) (backend.Status, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
@@ -59,21 +59,21 @@ func (inv invocation) onHost(ctx context.Context, wrapError func(error) error) (
 
 // cancelOnError is a writer that stops the command when a write fails.
 type cancelOnError struct {
-	to   io.Writer
+	w    io.Writer
 	stop func(error)
 }
 
 func (s *cancelOnError) Write(p []byte) (int, error) {
-	n, err := s.to.Write(p)
+	n, err := s.w.Write(p)
 	if err != nil {
 		s.stop(err)
 	}
 	return n, err
 }
 
-// inToolbox runs the command in a toolbox (a root filesystem of Debian packages). It redirects stdout and stderr to
+// runInToolbox runs the command in a toolbox (a root filesystem of Debian packages). It redirects stdout and stderr to
 // files, because a toolbox merges them.
-func (inv invocation) inToolbox(ctx context.Context, shell *toolbox.Shell, scratch string) (backend.Status, error) {
+func (inv invocation) runInToolbox(ctx context.Context, shell *toolbox.Shell, scratch string) (backend.Status, error) {
 	dir, err := os.MkdirTemp(scratch, "output")
 	if err != nil {
 		return 0, err
@@ -96,8 +96,8 @@ func (inv invocation) inToolbox(ctx context.Context, shell *toolbox.Shell, scrat
 		copyFile(dir+"/1", inv.stdout), copyFile(dir+"/2", inv.stderr))
 }
 
-func copyFile(path string, to io.Writer) error {
-	err := cache.CopyTo(to, path)
+func copyFile(path string, w io.Writer) error {
+	err := cache.CopyTo(w, path)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil // the command did not start, which its exit status shows
 	}

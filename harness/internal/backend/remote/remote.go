@@ -33,7 +33,7 @@ type Config struct {
 	// that machine.
 	Folder string
 	Env    []string
-	// Prepare is the system file's run.prepare: a shell script that Open runs in the instance's folder.
+	// Prepare is run.prepare of the --system file: a shell script that Open runs in the instance's folder.
 	Prepare string
 
 	// Toolbox is where Command runs. If it is nil, Command runs on the host.
@@ -132,7 +132,7 @@ func (in *Instance) Install(ctx context.Context, file backend.File) error {
 
 // killOnDisconnect runs a program, and kills it when standard input closes. abilab keeps that input open during the
 // run. Without this script, a remote program would outlive its connection. The script discards the shell's own message
-// about a signal. It exits with connectionFailed if it cannot enter the folder, as ssh does for its own errors.
+// about a signal. If it cannot enter the folder, it exits with 255, as ssh does for its own errors.
 const (
 	killOnDisconnect = `cd %s || exit 255; exec 3<&0; %s </dev/null 3<&- & program=$!; exec >/dev/null 2>&1; ` +
 		`{ read -r _ <&3; kill -9 $program; } & watcher=$!; ` +
@@ -155,12 +155,12 @@ func (in *Instance) run(ctx context.Context, program backend.Program) (backend.S
 	}
 
 	if in.config.Folder != "" {
-		input, keepOpen, err := os.Pipe()
+		input, inputWriteEnd, err := os.Pipe()
 		if err != nil {
 			return 0, err
 		}
 		defer input.Close()
-		defer keepOpen.Close()
+		defer inputWriteEnd.Close()
 
 		// Use a relative path, because env treats an argument that contains "=" as a variable.
 		relativePath := "./" + strings.TrimPrefix(program.Args[0], program.Dir+"/")
@@ -193,12 +193,12 @@ func (in *Instance) runScript(ctx context.Context, action, script string, input 
 	if err == nil && status != 0 {
 		return in.exitError(action, status, &output)
 	}
-	return in.setupError(err)
+	return in.faultToCommandError(err)
 }
 
-// setupError turns a *backend.Fault into an error that names Config.Command as the cause, because the program under
-// test did not cause it.
-func (in *Instance) setupError(err error) error {
+// faultToCommandError turns a *backend.Fault into an error that names Config.Command as the cause, because the program
+// under test did not cause it.
+func (in *Instance) faultToCommandError(err error) error {
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
 		return in.config.WrapError(errors.New(fault.Summary))
 	}
@@ -224,7 +224,7 @@ func (in *Instance) runWithTimeout(
 	defer cancel()
 
 	if in.config.Toolbox != nil {
-		return inv.inToolbox(ctx, in.config.Toolbox, in.config.Scratch)
+		return inv.runInToolbox(ctx, in.config.Toolbox, in.config.Scratch)
 	}
-	return inv.onHost(ctx, in.config.WrapError)
+	return inv.runOnHost(ctx, in.config.WrapError)
 }

@@ -41,7 +41,7 @@ func (in *Instance) selfTest(ctx context.Context) error {
 		Args: []string{file, argument}, Dir: in.root, Limit: requestTimeout, Stdout: &stdout, Stderr: &stderr,
 	})
 	if err != nil || gotStatus.Code() == wantCode && stdout.String() == argument {
-		return in.setupError(err)
+		return in.faultToCommandError(err)
 	}
 
 	hint := strings.TrimRight("\n"+stderr.String(), "\r\n")

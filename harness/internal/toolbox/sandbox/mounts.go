@@ -84,7 +84,7 @@ func remountReadOnly(mountPoint string, keepFlags uintptr) error {
 type tmpfsDirs []string
 
 // createMountPoint creates a file or folder. If its parent is read-only, it first replaces the parent with a tmpfs.
-func (replaced *tmpfsDirs) createMountPoint(path string, isDir bool) error {
+func (dirs *tmpfsDirs) createMountPoint(path string, isDir bool) error {
 	err := create(path, isDir)
 	if !errors.Is(err, unix.EROFS) {
 		return err
@@ -99,7 +99,7 @@ func (replaced *tmpfsDirs) createMountPoint(path string, isDir bool) error {
 		return err
 	}
 
-	*replaced = append(*replaced, parent)
+	*dirs = append(*dirs, parent)
 	return create(path, isDir)
 }
 

@@ -125,8 +125,8 @@ func mountRoot(root string, devices []string) error {
 }
 
 func (c Config) mountBinds() error {
-	var replaced tmpfsDirs // read-only folders that were covered with a tmpfs to add a mount point
-	if err := replaced.createMountPoint(c.Root+c.TempDir, true); err != nil {
+	var replacedDirs tmpfsDirs // read-only folders that were covered with a tmpfs to add a mount point
+	if err := replacedDirs.createMountPoint(c.Root+c.TempDir, true); err != nil {
 		return err
 	}
 	if err := unix.Mount("tmpfs", c.Root+c.TempDir, "tmpfs", 0, ""); err != nil {
@@ -134,12 +134,12 @@ func (c Config) mountBinds() error {
 	}
 
 	for _, bind := range c.Binds {
-		if err := bind.mount(c.Root+bind.At, &replaced); err != nil {
+		if err := bind.mount(c.Root+bind.At, &replacedDirs); err != nil {
 			return fmt.Errorf("mounting %s: %w", bind.Dir, err)
 		}
 	}
 
-	for _, dir := range replaced {
+	for _, dir := range replacedDirs {
 		if err := makeReadOnly(dir); err != nil {
 			return err
 		}
@@ -147,12 +147,12 @@ func (c Config) mountBinds() error {
 	return nil
 }
 
-func (b Bind) mount(mountPoint string, replaced *tmpfsDirs) error {
+func (b Bind) mount(mountPoint string, replacedDirs *tmpfsDirs) error {
 	info, err := os.Stat(b.Dir)
 	if err != nil {
 		return err
 	}
-	if err := replaced.createMountPoint(mountPoint, info.IsDir()); err != nil {
+	if err := replacedDirs.createMountPoint(mountPoint, info.IsDir()); err != nil {
 		return err
 	}
 
