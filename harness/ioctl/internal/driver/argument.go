@@ -50,6 +50,14 @@ type hole struct {
 type unionMember struct {
 	name  string
 	union string // describes the union, and identifies it
+
+	// fields are the indexes of the member's fields. endBit is the end of the last one, in the native layout.
+	fields []int
+	endBit int64
+	// siblings are all the members of the union, including this one.
+	siblings []int
+	// selectors are the fields that may say which member is in use. namedSelectors are those with a name such as type.
+	selectors, namedSelectors []int
 }
 
 // argument is an ioctl's argument in the layouts of two callers.
@@ -98,6 +106,7 @@ func newArgument(layoutPerABI [2]uapi.View, guess pointeeGuesser) argument {
 
 	a.walk(types, field{path: "(*arg)"})
 	a.addBuffers(guess)
+	a.indexUnions()
 	return a
 }
 
@@ -188,8 +197,10 @@ func (a *argument) walkMembers(t typePair, pos field) {
 			union := fmt.Sprintf("the union at byte %d of %s", pos.offset[native]/8,
 				displayPath(a.buffers[pos.buffer].path))
 			inner.unionMember = len(a.unionMembers)
-			a.unionMembers = append(a.unionMembers, unionMember{cmp.Or(nativeMember.Name, "a struct"),
-				cmp.Or(a.unionMembers[pos.unionMember].union, union)})
+			a.unionMembers = append(a.unionMembers, unionMember{
+				name:  cmp.Or(nativeMember.Name, "a struct"),
+				union: cmp.Or(a.unionMembers[pos.unionMember].union, union),
+			})
 		}
 
 		a.walk(typePair{nativeMember.Type, compatMember.Type}, inner)

@@ -30,10 +30,8 @@ func arrivedIntact(results map[memberKey]*memberResult, member int) bool {
 
 // selectorValue returns the value of the field that is named like the selector of a trial's union, and the field.
 func (c *command) selectorValue(t *trial) (int64, *field) {
-	for _, i := range c.selectors(t.unionMember()) {
-		if f := &c.fields[i]; selectorNamePattern.MatchString(f.member) {
-			return t.sentValue(f), f
-		}
+	if selectors := c.unionMembers[t.unionMember()].namedSelectors; len(selectors) > 0 {
+		return t.sentValue(&c.fields[selectors[0]]), &c.fields[selectors[0]]
 	}
 	return 0, nil
 }
@@ -47,7 +45,7 @@ func (c *comparison) isSelectedByOrder(results map[memberKey]*memberResult, t *t
 		return false
 	}
 
-	members, accepted := c.siblings(t.unionMember()), []int64{}
+	members, accepted := c.unionMembers[t.unionMember()].siblings, []int64{}
 	for key, r := range results {
 		if r.succeeds && slices.Contains(members, key.unionMember) && !slices.Contains(accepted, r.selector) {
 			accepted = append(accepted, r.selector)

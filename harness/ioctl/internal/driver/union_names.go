@@ -19,9 +19,8 @@ func (c *command) selectorNamesMember(t *trial) bool {
 
 // namesMember reports whether a selector in a native argument has the value of a constant that is named after a member.
 func (c *command) namesMember(memory memoryImage, member int) bool {
-	return slices.ContainsFunc(c.selectors(member), func(i int) bool {
-		f := &c.fields[i]
-		return selectorNamePattern.MatchString(f.member) && c.valueNamesMember(f.get(native, memory), member)
+	return slices.ContainsFunc(c.unionMembers[member].namedSelectors, func(i int) bool {
+		return c.valueNamesMember(c.fields[i].get(native, memory), member)
 	})
 }
 
@@ -65,7 +64,7 @@ func (c *command) resembledMember(constant string, sibling int) int {
 		return word == lastWord || strings.HasSuffix(word, "64") && strings.HasSuffix(lastWord, "64")
 	}
 
-	members := slices.DeleteFunc(c.siblings(sibling), func(member int) bool {
+	members := slices.DeleteFunc(slices.Clone(c.unionMembers[sibling].siblings), func(member int) bool {
 		return !slices.ContainsFunc(strings.Split(strings.ToLower(c.unionMembers[member].name), "_"), resembles)
 	})
 	if len(members) != 1 {
@@ -74,22 +73,12 @@ func (c *command) resembledMember(constant string, sibling int) int {
 	return members[0]
 }
 
-// siblings returns all the members of the union that contains the given member.
-func (a *argument) siblings(member int) (members []int) {
-	for other := range a.unionMembers {
-		if a.unionMembers[other].union == a.unionMembers[member].union {
-			members = append(members, other)
-		}
-	}
-	return members
-}
-
 var paddingNamePattern = regexp.MustCompile(`(?i)raw|pad|align|size`)
 
 // isPaddingMember reports whether a member may be there only to give its union a size or an alignment.
 func (a *argument) isPaddingMember(member int) bool {
 	return paddingNamePattern.MatchString(a.unionMembers[member].name) ||
-		!slices.ContainsFunc(a.fields, func(f field) bool {
-			return f.unionMember == member && !f.reserved && f.narrowerWidth() > 8
+		!slices.ContainsFunc(a.unionMembers[member].fields, func(i int) bool {
+			return !a.fields[i].reserved && a.fields[i].narrowerWidth() > 8
 		})
 }

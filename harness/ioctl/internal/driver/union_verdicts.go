@@ -34,7 +34,7 @@ func (c *comparison) dependsOnMember(t *trial) bool {
 		return member != noUnionMember
 	}
 	return t.changedField != noField && (c.enclosingMember(&c.fields[t.changedField]) != noUnionMember ||
-		slices.Contains(c.selectors(member), t.changedField)) ||
+		slices.Contains(c.unionMembers[member].selectors, t.changedField)) ||
 		t.changedField == noField && t.testedStep().isOrdinaryCall() && t.steps[0].command != nil
 }
 
@@ -111,7 +111,7 @@ func (c *comparison) isMemberAtFault(results map[memberKey]*memberResult, key me
 			someMemberNeverSucceeds = true
 		} else if !o.differs {
 			someAgree = true
-			agreeingMemberIsLargeEnough = agreeingMemberIsLargeEnough || c.memberEndBit(other) >= r.usedEndBit
+			agreeingMemberIsLargeEnough = agreeingMemberIsLargeEnough || c.unionMembers[other].endBit >= r.usedEndBit
 		}
 	}
 
@@ -144,8 +144,8 @@ type returnedMember struct {
 
 // compareUnion compares what the driver wrote to a union whose layout differs. One member must have the same values
 // for both callers, and contain all that the driver wrote.
-func (c *comparison) compareUnion(t *trial, union string, nativeCall, compatCall *call) {
-	members := c.siblings(slices.IndexFunc(c.unionMembers, func(m unionMember) bool { return m.union == union }))
+func (c *comparison) compareUnion(t *trial, members []int, nativeCall, compatCall *call) {
+	union := c.unionMembers[members[0]].union
 	if c.noteWideMembers(t, union, nativeCall, compatCall); c.compareNamedMember(t, members, nativeCall, compatCall) {
 		return
 	}
@@ -178,7 +178,7 @@ func (c *comparison) compareUnion(t *trial, union string, nativeCall, compatCall
 	switch {
 	case slices.ContainsFunc(matching,
 		func(member int) bool { return c.memberHoldsAllWrites(member, compat, compatCall) }):
-	case len(matching) > 0 && !c.memberHoldsAllWrites(noUnionMember, compat, compatCall):
+	case len(matching) > 0 && c.writesOutside(nil, members, compat, compatCall):
 		c.add(difference{trial: t, resultKey: union + " unused", isLeak: true, buffer: c.bufferOf(matching[0]),
 			text: "the 32-bit caller gets data in the part of " + union + " that " + c.unionMembers[matching[0]].name +
 				" does not use"})
@@ -201,9 +201,8 @@ func (c *comparison) bufferOf(member int) int {
 }
 
 func (c *comparison) differingField(member int, nativeCall, compatCall *call) *field {
-	for i := range c.fields {
-		if f := &c.fields[i]; f.unionMember == member && c.fieldProblem(f, nativeCall, compatCall) != "" &&
-			!c.nondeterministic[f.path] {
+	for _, i := range c.unionMembers[member].fields {
+		if f := &c.fields[i]; c.fieldProblem(f, nativeCall, compatCall) != "" && !c.nondeterministic[f.path] {
 			return f
 		}
 	}
@@ -212,35 +211,38 @@ func (c *comparison) differingField(member int, nativeCall, compatCall *call) *f
 
 // memberHoldsAllWrites reports whether a member contains each non-zero byte that a call wrote to its union.
 func (c *comparison) memberHoldsAllWrites(member int, abi side, call *call) bool {
-	inMember := map[int64]bool{}
-	for i := range c.fields {
-		if f := &c.fields[i]; f.unionMember == member && member != noUnionMember {
-			for bit := f.offset[abi]; bit < f.offset[abi]+f.bits[abi]; bit += 8 {
-				inMember[bit/8] = true
+	return !c.writesOutside(c.unionMembers[member].fields, c.unionMembers[member].siblings, abi, call)
+}
+
+// writesOutside reports whether a call wrote a non-zero byte that is in a union's members, and not in the given fields.
+func (c *comparison) writesOutside(fields, members []int, abi side, call *call) bool {
+	var writtenBytes []int64
+	for _, member := range members {
+		for _, i := range c.unionMembers[member].fields {
+			f := &c.fields[i]
+			for at := f.offset[abi] / 8; at*8 < f.offset[abi]+f.bits[abi]; at++ {
+				if b := call.after[f.buffer][at]; b != 0 && b != call.sent[f.buffer][at] {
+					writtenBytes = append(writtenBytes, at)
+				}
 			}
 		}
 	}
 
-	for i := range c.fields {
-		f := &c.fields[i]
-		if f.unionMember == noUnionMember || f.unionMember == member ||
-			member != noUnionMember && c.unionMembers[f.unionMember].union != c.unionMembers[member].union {
-			continue
-		}
-		for at := f.offset[abi] / 8; at*8 < f.offset[abi]+f.bits[abi]; at++ {
-			if b := call.after[f.buffer][at]; !inMember[at] && b != 0 && b != call.sent[f.buffer][at] {
-				return false
-			}
+	inFields := map[int64]bool{}
+	for i := 0; i < len(fields) && len(writtenBytes) > 0; i++ {
+		f := &c.fields[fields[i]]
+		for bit := f.offset[abi]; bit < f.offset[abi]+f.bits[abi]; bit += 8 {
+			inFields[bit/8] = true
 		}
 	}
-	return true
+	return slices.ContainsFunc(writtenBytes, func(at int64) bool { return !inFields[at] })
 }
 
 // noteReturnedMember records that a member matches a call's results, unless a smaller member could hold them.
 func (c *comparison) noteReturnedMember(member int, nativeCall *call) {
-	for other := range c.unionMembers {
-		if c.unionMembers[other].union == c.unionMembers[member].union &&
-			c.memberEndBit(other) < c.memberEndBit(member) && c.memberHoldsAllWrites(other, native, nativeCall) {
+	for _, other := range c.unionMembers[member].siblings {
+		if c.unionMembers[other].endBit < c.unionMembers[member].endBit &&
+			c.memberHoldsAllWrites(other, native, nativeCall) {
 			return
 		}
 	}

@@ -18,23 +18,49 @@ const maxUnionMembers = 24
 var selectorNamePattern = regexp.MustCompile(
 	`(?i)type|kind|tag|cmd|op|mode|which|sel|id$|class|format|flag|event|action|what`)
 
-// selectors returns the fields that may say which member is in use, in the union that contains the given member.
-func (c *command) selectors(member int) (found []int) {
-	start := slices.IndexFunc(c.fields, func(f field) bool {
-		return c.unionMembers[f.unionMember].union == c.unionMembers[member].union
-	})
-	if start < 0 {
-		return nil
-	}
-
-	for i := range c.fields {
-		f, first := &c.fields[i], &c.fields[start]
-		if f.unionMember == noUnionMember && !f.reserved && f.kind != uapi.Pointer &&
-			f.arrayIndex == first.arrayIndex && (i == 0 || i == start-1 || selectorNamePattern.MatchString(f.member)) {
-			found = append(found, i)
+// indexUnions finds the fields, the siblings and the selectors of each union member. They are needed for each array
+// element in each trial, which is too often to search for them.
+func (a *argument) indexUnions() {
+	for i := range a.fields {
+		if f := &a.fields[i]; f.unionMember != noUnionMember {
+			m := &a.unionMembers[f.unionMember]
+			m.fields, m.endBit = append(m.fields, i), max(m.endBit, f.nativeEndBit())
 		}
 	}
-	return found
+
+	membersOfUnion := map[string][]int{}
+	for member := 1; member < len(a.unionMembers); member++ {
+		union := a.unionMembers[member].union
+		membersOfUnion[union] = append(membersOfUnion[union], member)
+	}
+
+	for _, members := range membersOfUnion {
+		selectors, namedSelectors := a.findSelectors(members)
+		for _, member := range members {
+			m := &a.unionMembers[member]
+			m.siblings, m.selectors, m.namedSelectors = members, selectors, namedSelectors
+		}
+	}
+}
+
+// findSelectors returns the fields that may say which of a union's members is in use: the argument's first field, the
+// field before the union, and those whose names suggest it.
+func (a *argument) findSelectors(members []int) (all, named []int) {
+	start := slices.IndexFunc(a.fields, func(f field) bool { return slices.Contains(members, f.unionMember) })
+	for i := 0; i < len(a.fields) && start >= 0; i++ {
+		f := &a.fields[i]
+		if f.unionMember != noUnionMember || f.reserved || f.kind == uapi.Pointer ||
+			f.arrayIndex != a.fields[start].arrayIndex {
+			continue
+		}
+
+		if selectorNamePattern.MatchString(f.member) {
+			all, named = append(all, i), append(named, i)
+		} else if i == 0 || i == start-1 {
+			all = append(all, i)
+		}
+	}
+	return all, named
 }
 
 // outsideUnions returns the values of the fields that no union member contains or points at.
@@ -124,11 +150,8 @@ func (s *search) unionContexts() (contexts []unionContext) {
 		}
 	}
 
-	selectors := s.selectors(1)
-	named := slices.IndexFunc(selectors,
-		func(i int) bool { return selectorNamePattern.MatchString(s.fields[i].member) })
-	if len(selectors) > 0 {
-		index := selectors[max(named, 0)]
+	if selectors := slices.Concat(s.unionMembers[1].namedSelectors, s.unionMembers[1].selectors); len(selectors) > 0 {
+		index := selectors[0]
 		var trials []*trial
 		for _, value := range slices.Concat(s.constantsFor(&s.fields[index], 8, false), []int64{0, 1, 2, 3, 4},
 			s.candidates[index]) {
@@ -152,16 +175,6 @@ func (s *search) unionContexts() (contexts []unionContext) {
 		add(t.name, t.values())
 	}
 	return contexts
-}
-
-// memberEndBit returns the end of the last native field of a union member, in bits.
-func (c *command) memberEndBit(member int) (end int64) {
-	for i := range c.fields {
-		if c.fields[i].unionMember == member {
-			end = max(end, c.fields[i].nativeEndBit())
-		}
-	}
-	return end
 }
 
 // keyOfValuesOutsideUnions identifies the values of a trial outside its unions.

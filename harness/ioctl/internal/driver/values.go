@@ -116,7 +116,7 @@ func (c *comparison) compareFields(t *trial, nativeCall, compatCall *call) {
 
 		if union := c.unionMembers[f.unionMember].union; f.unionMember != noUnionMember && !comparedUnions[union] {
 			comparedUnions[union] = true
-			c.compareUnion(t, union, nativeCall, compatCall)
+			c.compareUnion(t, c.unionMembers[f.unionMember].siblings, nativeCall, compatCall)
 		} else if f.unionMember == noUnionMember {
 			c.compareField(t, f, nativeCall, compatCall)
 		}
