@@ -167,7 +167,7 @@ func (g *Guest) install(file *File, libraryDirs ...string) {
 	}
 
 	libc := g.toolchain().Libc
-	g.attempt.Do(func(ctx context.Context, instance backend.Instance) error {
+	g.attempt.RunSetupStep(func(ctx context.Context, instance backend.Instance) error {
 		return instance.Install(ctx, backend.File{
 			Path: file.Path, HostPath: file.artifact.Path, Key: file.artifact.Key,
 			InstallLibraries: func(ctx context.Context, root backend.Filesystem) error {

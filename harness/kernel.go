@@ -110,14 +110,14 @@ func (g *Guest) loadModules(names []string, builtModules []kernel.Module) {
 
 	if slices.ContainsFunc(modules, func(m kernel.Module) bool { return m.Parameters != "" }) {
 		g.MarkDirty() // later checks expect the default values
-		if err := a.Instance().Load(a.Context, modules...); errors.Is(err, backend.ErrOtherParameters) {
+		if err := a.Instance().Load(a.Context, modules...); errors.Is(err, backend.ErrLoadedWithOtherParameters) {
 			a.Restart(boot)
 		} else {
 			must(err)
 		}
 	}
 
-	a.Do(func(ctx context.Context, instance backend.Instance) error { return instance.Load(ctx, modules...) })
+	a.RunSetupStep(func(ctx context.Context, instance backend.Instance) error { return instance.Load(ctx, modules...) })
 }
 
 // MarkDirty declares that the check changes the guest, for example with a sysctl or a mount. The next check then gets a

@@ -116,7 +116,7 @@ func TestALinkErrorIsCached(t *testing.T) {
 
 	_, firstErr := toolchain.Build(t.Context(), spec)
 	g.Expect(firstErr).To(MatchError(ContainSubstring("undefined reference to `main'")))
-	toolchain.Compiler.Shell = nil // the compiler can no longer run, so the second error must come from the cache
+	toolchain.Compiler.StartShell = nil // the compiler can no longer run, so the second error must come from the cache
 	_, secondErr := toolchain.Build(t.Context(), spec)
 	g.Expect(secondErr).To(Equal(firstErr))
 }

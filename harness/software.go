@@ -41,7 +41,7 @@ func (s Software) Headers(dirs ...string) Option {
 	return option(func(opts *callOptions) {
 		for _, dir := range dirs {
 			opts.spec.Headers = append(opts.spec.Headers,
-				build.Headers{Dir: filepath.Join(s.tree.Dir, dir), Key: s.tree.Key})
+				build.CachedDir{Dir: filepath.Join(s.tree.Dir, dir), Key: s.tree.Key})
 		}
 	})
 }

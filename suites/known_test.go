@@ -28,8 +28,8 @@ func TestKernelDeviationsFollowUpstreamFixes(t *testing.T) {
 	} {
 		for versions, want := range map[string]int{c.broken: 1, c.fixed: 0} {
 			for version := range strings.FieldsSeq(versions) {
-				system := known.Environment{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: version}
-				if got := len(list.For(c.check, system)); got != want {
+				environment := known.Environment{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: version}
+				if got := len(list.For(c.check, environment)); got != want {
 					t.Errorf("%s on %s: got %d deviations, want %d", c.check, version, got, want)
 				}
 			}
@@ -39,9 +39,9 @@ func TestKernelDeviationsFollowUpstreamFixes(t *testing.T) {
 
 func TestSweepCheckInheritsEnottyDeviationsUnlessItHasItsOwn(t *testing.T) {
 	list := suites.Catalog().Known
-	system := known.Environment{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: "6.12.117"}
+	environment := known.Environment{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: "6.12.117"}
 	for _, check := range []string{"compat/sweep/atm-socket/ATM_GETTYPE", "compat/sweep/atm-socket/ATM_GETNAMES"} {
-		if got := len(list.For(check, system)); got != 1 {
+		if got := len(list.For(check, environment)); got != 1 {
 			t.Errorf("%s has %d deviations, want 1", check, got)
 		}
 	}

@@ -43,7 +43,7 @@ func Catalog() run.Catalog {
 		panic("suites/known_sweep.toml: " + err.Error())
 	}
 
-	// The compat/sweep checks also find each bug of the compat/enotty checks, and report it with the same fact.
+	// A bug that a compat/enotty check finds also fails the matching compat/sweep check, with the same fact.
 	sweepList = sweepList.WithAlias("compat/enotty/", "compat/sweep/")
 
 	otherSystemList, err := known.Parse(otherSystemDeviations, run.IDs(checks),

@@ -66,7 +66,7 @@ func readOnlyMounts(flagValues []string) (mounts []toolbox.Mount, err error) {
 
 // Run reads the header and calls the driver, if there is one. It returns no report if either step failed.
 func (r *Request) Run(ctx context.Context, options provision.Options) (result *uapi.Report, _ report.Exit) {
-	display := progress.On(os.Stderr)
+	display := progress.ForStream(os.Stderr)
 
 	options.Poison = true
 

@@ -131,7 +131,7 @@ func (d Device) loadModules(ctx context.Context, vm *qemu.VM, k *kernel.Kernel) 
 		err := vm.Load(ctx, module)
 		if errors.As(err, new(*backend.Fault)) {
 			return err
-		} else if !errors.Is(err, backend.ErrOtherParameters) {
+		} else if !errors.Is(err, backend.ErrLoadedWithOtherParameters) {
 			problems = errors.Join(problems, err)
 		}
 	}

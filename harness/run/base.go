@@ -212,7 +212,7 @@ func (j *job) failIfPatchBreaksBuild(
 
 // recordChangedLines finds out which changed lines ran on any target.
 func (j *job) recordChangedLines(
-	builder *provision.PatchBuilder, baseBuilds map[target.Target]provision.Built, targets []target.Target,
+	builder *provision.PatchBuilder, baseBuilds map[target.Target]provision.BuildResult, targets []target.Target,
 ) {
 	var linesPerTarget [][]report.ChangedLine
 	var problems []string

@@ -40,7 +40,7 @@ func CC(ctx context.Context, setup Setup, args []string, out io.Writer) error {
 	// Show progress only on a terminal, because configure treats any output of a compiler as a warning.
 	var display progress.Display = progress.Lines(func(string) {})
 	if progress.IsTerminal(os.Stderr) {
-		display = progress.On(os.Stderr)
+		display = progress.ForStream(os.Stderr)
 	}
 
 	var toolchain build.Toolchain

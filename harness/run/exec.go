@@ -102,7 +102,7 @@ func (e Exec) Program(ctx context.Context, args []string) error {
 	// Do not print progress if standard error is redirected, because the file or pipe is for the program's output.
 	var display progress.Display = progress.Lines(func(string) {})
 	if command.KernelDebugger != nil || command.ProgramDebugger != nil || progress.IsTerminal(os.Stderr) {
-		display = progress.On(os.Stderr)
+		display = progress.ForStream(os.Stderr)
 	}
 
 	return e.printCause(
@@ -139,7 +139,7 @@ func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error 
 		}
 	}
 
-	display := progress.On(os.Stderr)
+	display := progress.ForStream(os.Stderr)
 	return e.printCause(
 		ctx,
 		provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {

@@ -105,7 +105,7 @@ func (c Catalog) plan(targets []target.Target, names []string, labelFilter strin
 
 	plannedChecks := plan.Checks()
 	for _, name := range selected.names {
-		if name == external.FolderSuite && len(c.external.Notes) > 0 &&
+		if name == external.UserTestsSuite && len(c.external.Notes) > 0 &&
 			!slices.ContainsFunc(plannedChecks, name.matches) {
 			return Plan{}, errors.New("--tests: " + strings.Join(c.external.Notes, "; "))
 		} else if !slices.ContainsFunc(plannedChecks, name.matches) {

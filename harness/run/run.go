@@ -163,7 +163,7 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 	}
 	defer unlockOut()
 
-	display := progress.On(os.Stderr)
+	display := progress.ForStream(os.Stderr)
 	for _, note := range j.catalog.external.Notes {
 		display.Say(note)
 	}

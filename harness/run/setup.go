@@ -199,7 +199,7 @@ func (s Setup) commandLine(subcommand, check string, t target.Target, overrides 
 	if subcommand == "run" {
 		verdictFlags = append(verdictFlags,
 			s.Given("timeout", "known", "strict", "effort", "seed", "base", "repeat")...)
-		if suite := report.SuiteOf(check); suite == external.FolderSuite || suite == report.AnyCheck {
+		if suite := report.SuiteOf(check); suite == external.UserTestsSuite || suite == report.AnyCheck {
 			verdictFlags = append(verdictFlags, s.Given("tests", "cflags", "statuses")...)
 		}
 	} else if !t.Offers(target.InGuest) || slices.Contains(external.Suites, report.SuiteOf(check)) {

@@ -32,7 +32,7 @@ func (s Setup) withExternalTests(ctx context.Context, catalog Catalog, names []s
 	userTests := catalog.external.Checks()
 	selectsUserTest := func(name string) bool { return slices.ContainsFunc(userTests, parseName(name).matches) }
 	if len(userTests) > 0 && !slices.ContainsFunc(names, selectsUserTest) {
-		names = append(slices.Clip(names), external.FolderSuite)
+		names = append(slices.Clip(names), external.UserTestsSuite)
 	}
 
 	err := s.findNamedUpstreamTests(ctx, &catalog.external, names)

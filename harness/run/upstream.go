@@ -51,7 +51,7 @@ func (s Setup) findUpstreamTests(
 
 // findNamedUpstreamTests calls findUpstreamTests for the names on the command line.
 func (s Setup) findNamedUpstreamTests(ctx context.Context, set *external.Set, names []string) error {
-	display := progress.On(os.Stderr)
+	display := progress.ForStream(os.Stderr)
 	defer display.Close()
 	return s.findUpstreamTests(ctx, set, upstreamPatterns(names), display)
 }

@@ -23,8 +23,8 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 		Program: search.Program, LibraryPath: search.LibraryPath, Preload: search.Preload, Audit: search.Audit,
 	}
 
-	otherLibc := search.Libc
-	l, err := root.searchOnlyLinker(scenario, otherLibc)
+	replacement := search.Libc
+	l, err := root.searchOnlyLinker(scenario, replacement)
 	if err != nil {
 		return nil, err
 	}
@@ -33,12 +33,12 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 	addDependencies := func(requester *library, names ...string) {
 		for i := 0; i < len(names) && err == nil; i++ {
 			var dependencies []elffile.Dependency
-			dependencies, err = l.dependency(n, names[i], requester, otherLibc)
+			dependencies, err = l.dependency(n, names[i], requester, replacement)
 			found = append(found, dependencies...)
 		}
 	}
 
-	if otherLibc.Name == target.Musl {
+	if replacement.Name == target.Musl {
 		addDependencies(nil, scenario.Preload...) // no requester: musl does not use the program's RPATH for a preload
 	} else {
 		addDependencies(l.program, slices.Concat(scenario.Audit, l.program.Auditors, scenario.Preload)...)
@@ -52,7 +52,7 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 		}
 	}
 
-	if otherLibc.Name == target.Glibc && scenario.Program != "" {
+	if replacement.Name == target.Glibc && scenario.Program != "" {
 		// glibc dlopens libgcc_s to cancel a thread, so no DT_NEEDED entry names it.
 		addDependencies(&library{file: file{File: &elffile.File{}}, parent: l.program}, "libgcc_s.so.1")
 	}
@@ -60,10 +60,10 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 }
 
 // searchOnlyLinker returns a linker that only searches for files, with another libc in place of the program's.
-func (root *RootFS) searchOnlyLinker(scenario Scenario, otherLibc elffile.OtherLibc) (l *linker, err error) {
-	libc := &Libc{Name: otherLibc.Name, ABI: otherLibc.ABI, loader: file{File: &elffile.File{}}}
-	libc.foldersBeforeCache, libc.defaultFolders = otherLibc.BeforeCache, otherLibc.AfterCache
-	if otherLibc.Name == target.Glibc {
+func (root *RootFS) searchOnlyLinker(scenario Scenario, replacement elffile.ReplacementLibc) (l *linker, err error) {
+	libc := &Libc{Name: replacement.Name, ABI: replacement.ABI, loader: file{File: &elffile.File{}}}
+	libc.foldersBeforeCache, libc.defaultFolders = replacement.BeforeCache, replacement.AfterCache
+	if replacement.Name == target.Glibc {
 		if libc.cachedPaths, err = root.readCache(); err != nil {
 			return nil, err
 		}
@@ -85,16 +85,16 @@ func (root *RootFS) searchOnlyLinker(scenario Scenario, otherLibc elffile.OtherL
 
 // dependency looks up one library. It returns nothing for a name that was already handled, or that is not found.
 func (l *linker) dependency(
-	n *namespace, name string, requester *library, otherLibc elffile.OtherLibc,
+	n *namespace, name string, requester *library, replacement elffile.ReplacementLibc,
 ) ([]elffile.Dependency, error) {
-	if otherLibc.Name == target.Glibc && strings.Contains(name, "/") {
+	if replacement.Name == target.Glibc && strings.Contains(name, "/") {
 		name = l.expand(name, requester)
 	}
 	if n.byName[name] != nil {
 		return nil, nil
 	}
 
-	if otherLibc.Has(name[strings.LastIndex(name, "/")+1:]) {
+	if replacement.Has(name[strings.LastIndex(name, "/")+1:]) {
 		n.byName[name] = l.loader
 		return []elffile.Dependency{{Name: name}}, nil
 	}

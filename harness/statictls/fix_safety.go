@@ -91,7 +91,8 @@ func (an *analysis) whyPreloadIsUnsafe(fixed allocation) string {
 	// Every child process inherits LD_PRELOAD, but not the program's RPATH.
 	child := Scenario{minimalProgramLibc: an.libc, LibraryPath: an.scenario.LibraryPath, X86Level: an.scenario.X86Level}
 	if err := an.checkCanPreload(child, fixed.scenario.preloadsAddedTo(an.scenario)); err != nil {
-		return rootfs.Display("the other programs that inherit the variable could not start, because " + err.Error())
+		return rootfs.StripHostMount(
+			"the other programs that inherit the variable could not start, because " + err.Error())
 	}
 	return an.symbolMissingInChildren(withPreloads, nowAtStartup)
 }

@@ -17,7 +17,7 @@ const maxLibrariesPerFix = 16
 // glibc.rtld.optional_static_tls helps, whyNoTunable says why.
 func (an *analysis) fixes() (fixes []Fix, whyNoTunable string) {
 	if an.stepError != nil {
-		return nil, "with enough static TLS, " + rootfs.Display(an.stepError.Error())
+		return nil, "with enough static TLS, " + rootfs.StripHostMount(an.stepError.Error())
 	}
 
 	tunable, whyNoTunable := an.tunableFix()
@@ -156,7 +156,7 @@ func preloadAdvice(s Scenario) string {
 }
 
 func (s Scenario) quotedPreload() string {
-	return rootfs.Display(shellword.Quote(strings.Join(s.Preload, ":")))
+	return rootfs.StripHostMount(shellword.Quote(strings.Join(s.Preload, ":")))
 }
 
 // reorderFix moves the dlopen that fails to the start of the load order, and repeats that until every load fits.
@@ -192,7 +192,7 @@ func orderAdvice(steps []Step, movedCount int) string {
 	const maxListed = 6
 	var names []string
 	for _, step := range steps {
-		names = append(names, rootfs.Display(step.Name))
+		names = append(names, rootfs.StripHostMount(step.Name))
 	}
 
 	if len(steps) <= maxListed && !slices.ContainsFunc(steps, func(step Step) bool { return step.Action != Open }) {

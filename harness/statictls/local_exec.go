@@ -64,7 +64,7 @@ func (an *analysis) reportLocalExec(p *Prediction) error {
 
 			if p.Failure == nil {
 				p.Verdict, p.Failure = Fails, &Failure{
-					Load: rootfs.Display(s.name), LibraryInError: lib.displayName(), Cause: causeLocalExec,
+					Load: rootfs.StripHostMount(s.name), LibraryInError: lib.displayName(), Cause: causeLocalExec,
 					StaticBlock: StaticBlock{Block: lib.block(), ForcedBy: lib.displayName()}, Accesses: p.LocalExec,
 				}
 			}

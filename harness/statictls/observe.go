@@ -110,14 +110,17 @@ func parseObservation(s Scenario, status, stdout, stderr string) (o Observation,
 	case ignoredObjectError.MatchString(stderr):
 		return o, fmt.Errorf("the real loader said: %s", ignoredObjectError.FindString(stderr))
 	case startUpMatch != nil:
-		o.Verdict, o.Load, o.LibraryInError = Fails, cmp.Or(s.Program, minimalProgram), rootfs.Display(startUpMatch[1])
+		o.Verdict, o.Load = Fails, cmp.Or(s.Program, minimalProgram)
+		o.LibraryInError = rootfs.StripHostMount(startUpMatch[1])
 	case dlopenMatch != nil:
 		i, _ := strconv.Atoi(dlopenMatch[1])
 		libraryMatch := refusalMessage.FindStringSubmatch(dlopenMatch[2])
 		if libraryMatch == nil || i >= len(s.Loads) {
-			return o, fmt.Errorf("a load failed for another reason than static TLS: %s", rootfs.Display(dlopenMatch[2]))
+			return o, fmt.Errorf("a load failed for another reason than static TLS: %s",
+				rootfs.StripHostMount(dlopenMatch[2]))
 		}
-		o.Verdict, o.Load, o.LibraryInError = Fails, s.Loads[i].Name, rootfs.Display(libraryMatch[1]+libraryMatch[2])
+		o.Verdict, o.Load = Fails, s.Loads[i].Name
+		o.LibraryInError = rootfs.StripHostMount(libraryMatch[1] + libraryMatch[2])
 	case o.FreeBytes != nil && strings.HasSuffix(stdout, "\nobserver loaded\n"):
 		o.Verdict = Fits
 	default:

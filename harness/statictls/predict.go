@@ -60,7 +60,7 @@ func (an *analysis) simulate(scenario Scenario) (allocation, error) {
 	return a, nil
 }
 
-func (lib *library) displayName() string { return rootfs.Display(lib.name) }
+func (lib *library) displayName() string { return rootfs.StripHostMount(lib.name) }
 
 func (lib *library) block() Block { return Block{lib.displayName(), lib.Block.Size, lib.Block.Align} }
 
@@ -98,7 +98,7 @@ func (a allocation) basePrediction() Prediction {
 func (a allocation) failure() *Failure {
 	d := a.refused
 	f := &Failure{
-		Load: rootfs.Display(a.stages[d.stage].name), LibraryInError: d.definer.displayName(),
+		Load: rootfs.StripHostMount(a.stages[d.stage].name), LibraryInError: d.definer.displayName(),
 		Cause: d.refusal, StaticBlock: d.staticBlock(), LostBytes: a.startArea.free() - a.endArea.free(),
 	}
 
@@ -128,7 +128,7 @@ func (a allocation) loads() (loads []Load) {
 	inSurplus := map[*library]bool{}
 	for i, s := range stages {
 		load := Load{
-			Kind: s.kind, Name: rootfs.Display(s.name), StaticBlocks: []StaticBlock{}, Dynamic: []Block{},
+			Kind: s.kind, Name: rootfs.StripHostMount(s.name), StaticBlocks: []StaticBlock{}, Dynamic: []Block{},
 			ReclaimedBytes: a.reclaimed[i],
 		}
 

@@ -51,7 +51,7 @@ func (a allocation) movesToStaticTLS() (moves []moveToStaticTLS) {
 			moves = append(moves, moveToStaticTLS{move, Risk{Definer: r.definer.displayName(), FailsIf: fmt.Sprintf(
 				"any thread uses its TLS, even through dlsym, before %s is loaded: "+
 					"%s then cannot load, because %s has an initial-exec access to %s",
-				rootfs.Display(a.stages[move.stage].name), rootfs.Display(s.name),
+				rootfs.StripHostMount(a.stages[move.stage].name), rootfs.StripHostMount(s.name),
 				r.requester.displayName(), demangled(r.access.Symbol.Name))}})
 		}
 	}
@@ -98,7 +98,7 @@ func (an *analysis) lazyBindingRisks() []Risk {
 		return []Risk{{
 			Definer: a.refused.definer.displayName(),
 			FailsIf: "the libraries that are loaded with RTLD_LAZY make their TLSDESC accesses before " +
-				rootfs.Display(a.stages[a.refused.stage].name) + " is loaded",
+				rootfs.StripHostMount(a.stages[a.refused.stage].name) + " is loaded",
 		}}
 	}
 	return nil
@@ -108,7 +108,8 @@ func (an *analysis) lazyBindingRisks() []Risk {
 func (a allocation) runTimeUnknowns() *RunTimeUnknowns {
 	u := RunTimeUnknowns{Command: "abilab tls -- COMMAND"}
 	if a.scenario.Program != "" {
-		u.Command = "abilab tls -- " + shellword.Quote(rootfs.Display(asPath(a.scenario.Program))) + " [ARGUMENTS]"
+		u.Command = "abilab tls -- " + shellword.Quote(rootfs.StripHostMount(asPath(a.scenario.Program))) +
+			" [ARGUMENTS]"
 	}
 
 	for _, lib := range a.libraries() {
@@ -145,7 +146,7 @@ func (an *analysis) orderRisks() (risks []Risk) {
 	for _, i := range initialExecLoads[:min(len(initialExecLoads), maxLibrariesPerFix)] {
 		a, err := an.simulate(an.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1])))
 		if err == nil && a.refused != nil {
-			condition := rootfs.Display(loads[i].Name) + " is loaded after the others"
+			condition := rootfs.StripHostMount(loads[i].Name) + " is loaded after the others"
 			risks = append(risks, Risk{Definer: a.refused.definer.displayName(), FailsIf: condition})
 		}
 	}

@@ -44,7 +44,7 @@ func OpenRootFS(root string) (*RootFS, error) {
 type IncompleteError struct{ error }
 
 func incompletef(format string, values ...any) error {
-	return IncompleteError{errors.New(rootfs.Display(fmt.Sprintf(format, values...)))}
+	return IncompleteError{errors.New(rootfs.StripHostMount(fmt.Sprintf(format, values...)))}
 }
 
 // file is an ELF file, with the name by which it was found.

@@ -105,7 +105,7 @@ func (root *RootFS) scanFolder(dir string, baseScenario Scenario) (r Ranking, er
 
 	r.Environment = baseScenario.inheritedSettings()
 	r.Together = root.jointUsages(r.Libraries, baseScenario)
-	r.rewritePaths(rootfs.Display)
+	r.rewritePaths(rootfs.StripHostMount)
 	if err == nil && len(r.Libraries) == 0 {
 		err = fmt.Errorf("there is no shared library under %s; links to folders are not followed", dir)
 	}

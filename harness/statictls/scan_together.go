@@ -61,7 +61,7 @@ func (root *RootFS) jointUsage(scenario Scenario) JointUsage {
 	an := &analysis{RootFS: root}
 	var err error
 	if an.allocation, err = an.simulate(scenario); err != nil {
-		return JointUsage{Verdict: NotJudged, Error: rootfs.Display(err.Error())}
+		return JointUsage{Verdict: NotJudged, Error: rootfs.StripHostMount(err.Error())}
 	}
 
 	usage := JointUsage{Verdict: Fits, SurplusBytes: an.startArea.free(), FreeBytes: an.endArea.free()}

@@ -26,7 +26,7 @@ func (c *Libc) String() string {
 // String formats the prediction for a terminal.
 func (p Prediction) String() string {
 	var out lineWriter
-	out.line("%s, with %s", cmp.Or(rootfs.Display(p.Scenario.Program), "A minimal program"), p.Libc)
+	out.line("%s, with %s", cmp.Or(rootfs.StripHostMount(p.Scenario.Program), "A minimal program"), p.Libc)
 	for _, setting := range p.Environment {
 		out.line("From the environment: %s", setting)
 	}

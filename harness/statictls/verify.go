@@ -38,7 +38,7 @@ func Verify(ctx context.Context, options provision.Options, rootFS *RootFS, p Pr
 		return runs.Status(), nil
 	}
 
-	exit := provision.With(ctx, options, progress.On(os.Stderr), work)
+	exit := provision.With(ctx, options, progress.ForStream(os.Stderr), work)
 	return runs, exit
 }
 

@@ -58,9 +58,9 @@ func (root *RootFS) scanWheel(name string, wheel rootfs.File, scenario Scenario)
 	scenario.LibraryPath = strings.TrimPrefix(strings.Join(slices.Compact(folders), ":"), ":")
 
 	ranking, err := root.scanFolder(dir, scenario)
-	withWheelName := strings.NewReplacer(tempDir, rootfs.Display(name)).Replace
+	withWheelName := strings.NewReplacer(tempDir, rootfs.StripHostMount(name)).Replace
 	if err != nil {
-		return ranking, errors.New(withWheelName(rootfs.Display(err.Error())))
+		return ranking, errors.New(withWheelName(rootfs.StripHostMount(err.Error())))
 	}
 
 	ranking.rewritePaths(withWheelName)

@@ -1,4 +1,4 @@
-/* Fails in the way that its argument selects. */
+/* A probe that fails in the way that its argument selects. */
 #include "probe.h"
 
 #include <fcntl.h>
@@ -13,9 +13,9 @@
 
 int main(int argc, char **argv)
 {
-	const char *how = argc > 1 ? argv[1] : "";
+	const char *failure = argc > 1 ? argv[1] : "";
 
-#define IS(name) (strcmp(how, name) == 0)
+#define IS(name) (strcmp(failure, name) == 0)
 	fact_int("started", 1);
 	if (IS("segfault"))
 		raise(SIGSEGV);

@@ -10,24 +10,24 @@ static int *volatile null_pointer;
 /* Causes the kernel fault whose name is written to /dev/trouble. */
 static ssize_t cause(struct file *file, const char __user *from, size_t length, loff_t *position)
 {
-	char how[16] = "";
+	char fault_name[16] = "";
 	int i;
 
-	if (length >= sizeof(how) || copy_from_user(how, from, length))
+	if (length >= sizeof(fault_name) || copy_from_user(fault_name, from, length))
 		return -EINVAL;
-	WARN_ON(!strcmp(how, "warn"));
-	if (!strcmp(how, "oops"))
+	WARN_ON(!strcmp(fault_name, "warn"));
+	if (!strcmp(fault_name, "oops"))
 		*null_pointer = 1;
-	if (!strcmp(how, "panic"))
+	if (!strcmp(fault_name, "panic"))
 		panic("asked to");
-	if (!strcmp(how, "lockdep"))
+	if (!strcmp(fault_name, "lockdep"))
 		pr_warn("WARNING: possible circular locking dependency detected\n");
-	if (!strcmp(how, "overflow"))
+	if (!strcmp(fault_name, "overflow"))
 		for (i = 0; i < 4000; i++)
 			pr_info("%500d\n", i);
-	while (!strcmp(how, "sleep"))
+	while (!strcmp(fault_name, "sleep"))
 		schedule_timeout_uninterruptible(HZ);
-	while (!strcmp(how, "spin"))
+	while (!strcmp(fault_name, "spin"))
 		local_irq_disable();
 	return length;
 }

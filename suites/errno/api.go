@@ -47,7 +47,7 @@ func init() {
 			expectSystemErrors := expectTables("descriptors", "paths", "processes", "no_descriptors", "unprivileged")
 			expectSystemErrors(g.As("current"))
 			oldestKernel := oldkernel.Supported(g)[0]
-			expectSystemErrors(oldestKernel.View(g.As("old")))
+			expectSystemErrors(oldestKernel.Simulate(g.As("old")))
 		})
 
 	suite.Check("api-inner-failures",

@@ -60,7 +60,7 @@ func (f fallbackCheck) expectOnOldAndCurrentKernel(g *Guest) {
 	for _, width := range timeWidths(g) {
 		expect(g.As(width.label).As("current"), onCurrentKernel, width.flags)
 		oldestKernel := oldkernel.Supported(g)[0]
-		expect(oldestKernel.View(g.As(width.label).As("old")), onOldKernel, width.flags)
+		expect(oldestKernel.Simulate(g.As(width.label).As("old")), onOldKernel, width.flags)
 	}
 }
 

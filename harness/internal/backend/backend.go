@@ -109,5 +109,5 @@ type Fault struct {
 
 func (f *Fault) Error() string { return strings.TrimRight(f.Summary+"\n"+f.Console, "\n") }
 
-// ErrOtherParameters means that a kernel module is already loaded, so new parameters cannot take effect.
-var ErrOtherParameters = errors.New("it is already loaded with other parameters")
+// ErrLoadedWithOtherParameters means that a kernel module is already loaded, so new parameters cannot take effect.
+var ErrLoadedWithOtherParameters = errors.New("it is already loaded with other parameters")

@@ -22,10 +22,10 @@ type Crash struct {
 
 // Crashes collects the most recent crashes of one or more programs. Only a QEMU guest reports them.
 type Crashes struct {
-	// OfChildren also collects the crashes of the program's descendants. Their parents then see WCOREDUMP in the wait
-	// status, as on a system with systemd-coredump.
-	OfChildren bool
-	List       []Crash
+	// IncludeChildren also collects the crashes of the program's descendants. Their parents then see WCOREDUMP in the
+	// wait status, as on a system with systemd-coredump.
+	IncludeChildren bool
+	List            []Crash
 }
 
 // maxCrashes is how many crashes are kept. A test may crash many children on purpose before it fails.

@@ -137,12 +137,12 @@ func timeRun(ctx context.Context, env *benchEnv) ([]row, error) {
 
 // timeCoverage measures Debian's kernel and glibc, which is the slowest case: a user's kernel is smaller.
 func timeCoverage(ctx context.Context, env *benchEnv) ([]row, error) {
-	plain, withCoverage := env.abilabFunc(ctx, "run"), env.abilabFunc(ctx, "run", "--coverage")
-	if err := errors.Join(plain(), withCoverage()); err != nil {
+	withoutCoverage, withCoverage := env.abilabFunc(ctx, "run"), env.abilabFunc(ctx, "run", "--coverage")
+	if err := errors.Join(withoutCoverage(), withCoverage()); err != nil {
 		return nil, err
 	}
 
-	seconds, err := timeInterleaved(*rounds, plain, withCoverage)
+	seconds, err := timeInterleaved(*rounds, withoutCoverage, withCoverage)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func (env *benchEnv) containerCost(ctx context.Context, rounds, targets int, goa
 		}
 		machine, err := container.Machine(ctx, env.target, provision.Boot{})
 		if err == nil {
-			_, err = machine.Emulator.Shell(ctx)
+			_, err = machine.Emulator.StartShell(ctx)
 		}
 		return errors.Join(err, container.Close())
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
-// timeColdRun times one run from an empty cache, and times boots without abilab before and after it. The lower bound
-// for the run's time is the CPU time divided by the number of cores.
+// timeColdRun times one run from an empty cache, and times a kernel boot in plain QEMU before and after it. The lower
+// bound for the run's time is the CPU time divided by the number of cores.
 func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
 	const bootRounds, goalBootTimes = 3, 60
 	bootsBefore, err := timeInterleaved(bootRounds, env.bootWithoutAbilab)
@@ -29,7 +29,7 @@ func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
 
 	busyBefore, stopWatching := busySeconds(), watchMemory(*abilab)
 	seconds, err := timeInterleaved(1, func() error { return runCommand(cmd) })
-	cpuSeconds, peak := busySeconds()-busyBefore, stopWatching()
+	cpuSeconds, peakBytes := busySeconds()-busyBefore, stopWatching()
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
 	}
 
 	size, err := diskUse(emptyCache)
-	if err == nil && peak == 0 {
+	if err == nil && peakBytes == 0 {
 		err = fmt.Errorf("no process of %s was seen", *abilab)
 	}
 
@@ -48,7 +48,7 @@ func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
 	return []row{
 		rowInBootTimes(bootSeconds, seconds[0], cpuSeconds/float64(runtime.NumCPU()), goalBootTimes),
 		{name: ", disk use of the cache", unit: "GB", value: float64(size) / 1e9, goal: 1.5},
-		{name: ", peak memory of a process", unit: "MB", value: float64(peak) / 1e6, goal: 150},
+		{name: ", peak memory of a process", unit: "MB", value: float64(peakBytes) / 1e6, goal: 150},
 	}, err
 }
 
@@ -68,18 +68,18 @@ func watchMemory(binary string) (stop func() int64) {
 	done, result := make(chan struct{}), make(chan int64)
 
 	go func() {
-		var peak int64
+		var peakBytes int64
 		for {
 			processes, _ := filepath.Glob("/proc/[0-9]*")
 			for _, process := range processes {
 				if exe, err := os.Stat(process + "/exe"); err == nil && os.SameFile(exe, binaryInfo) {
-					peak = max(peak, peakRSS(process))
+					peakBytes = max(peakBytes, peakRSS(process))
 				}
 			}
 
 			select {
 			case <-done:
-				result <- peak
+				result <- peakBytes
 				return
 			case <-time.After(200 * time.Millisecond):
 			}

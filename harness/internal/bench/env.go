@@ -120,7 +120,7 @@ func runCommand(cmd *exec.Cmd) error {
 	return nil
 }
 
-// timeRelativeToBoot times the functions command and lowerBound, as multiples of the time of a boot without abilab.
+// timeRelativeToBoot times the functions command and lowerBound, as multiples of a kernel boot in plain QEMU.
 // lowerBound does only the steps that command cannot avoid. command first runs once untimed, to warm the cache.
 func (env *benchEnv) timeRelativeToBoot(rounds int, goal float64, command, lowerBound func() error) ([]row, error) {
 	if err := command(); err != nil {

@@ -17,8 +17,8 @@ import (
 func tenfoldCatalog() run.Catalog {
 	normal, tenfold := suites.Catalog(), suites.Catalog()
 
-	for round := 2; round <= 10; round++ {
-		suffix := fmt.Sprint("-", round)
+	for copyNumber := 2; copyNumber <= 10; copyNumber++ {
+		suffix := fmt.Sprint("-", copyNumber)
 		for _, check := range normal.Checks {
 			if check.HasItems {
 				continue // with the suffix, the item ids would no longer match the known deviations

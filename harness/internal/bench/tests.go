@@ -103,7 +103,7 @@ func (env *benchEnv) writeSmallTests(ctx context.Context, dir string) (programs 
 	return programs, err
 }
 
-// qemuUser returns the path of trixie's qemu-aarch64, which is the same QEMU release as the guests'. It is static.
+// qemuUser returns the path of trixie's qemu-aarch64, a static build of the QEMU release that runs the guests.
 func (env *benchEnv) qemuUser(ctx context.Context) (string, error) {
 	host, err := target.Host()
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 // Agent builds the agent, which is the init process of a QEMU guest and runs programs for abilab. The kernel's headers
 // are in uapi.Dir/usr/include.
-func (c Compiler) Agent(ctx context.Context, arch target.Arch, uapi Headers) (Artifact, error) {
+func (c Compiler) Agent(ctx context.Context, arch target.Arch, uapi CachedDir) (Artifact, error) {
 	files, err := fs.Glob(fixtures.Harness, "agent/*.c")
 	if err != nil {
 		return Artifact{}, err

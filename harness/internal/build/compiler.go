@@ -37,14 +37,15 @@ type Compiler struct {
 	LinkerVersion string
 	Key           string // a hash of the toolbox, for cache keys
 	Cache         *cache.Cache
-	// Shell returns a shell in the toolbox that contains the compiler, and starts it if needed. It is called only when
-	// something must be built.
-	Shell toolbox.Opener
-	// HostShell is like Shell, but the host's files are visible in the toolbox. It is nil if Shell runs on the host.
+	// StartShell returns a shell in the toolbox that contains the compiler, and starts it if needed. It is called only
+	// when something must be built.
+	StartShell toolbox.Opener
+	// HostShell is like StartShell, but the host's files are visible in the toolbox. It is nil if StartShell runs
+	// on the host.
 	HostShell HostOpener
-	// Scratch, if set, is a temporary folder that stores this run's builds instead of the cache. It is used with a
+	// TempBuildDir, if set, is a temporary folder that stores this run's builds instead of the cache. It is used with a
 	// user's toolchain, because abilab cannot detect changes to that toolchain.
-	Scratch string
+	TempBuildDir string
 
 	uncached bool // set by WithHostFiles
 }
@@ -125,16 +126,16 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 
 // cacheEntry returns the folder for a cache key, and calls fill to create its content if it does not exist.
 func (c Compiler) cacheEntry(ctx context.Context, key string, fill func(dir string) error) (string, error) {
-	if c.Scratch == "" {
+	if c.TempBuildDir == "" {
 		return c.Cache.Dir(ctx, cache.Builds, key, fill)
 	}
 
-	dir := filepath.Join(c.Scratch, key)
+	dir := filepath.Join(c.TempBuildDir, key)
 	if exists(dir) {
 		return dir, nil
 	}
 
-	tempDir, err := os.MkdirTemp(c.Scratch, "")
+	tempDir, err := os.MkdirTemp(c.TempBuildDir, "")
 	if err == nil {
 		err = fill(tempDir)
 	}
@@ -172,7 +173,7 @@ func (s step) moveOutputs(workDir, dir string) error {
 }
 
 func (c Compiler) runIn(ctx context.Context, workDir string, s step) error {
-	shell, err := c.Shell(ctx)
+	shell, err := c.StartShell(ctx)
 	if err != nil {
 		return err
 	}

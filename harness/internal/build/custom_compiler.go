@@ -82,12 +82,12 @@ func (c *CustomCompiler) args(spec Spec, linkInputs []Artifact, toolboxPath path
 // $SOURCE, and writes what it builds to $BUILT.
 type Script struct {
 	Label, Text string
-	Sysroot     Headers
+	Sysroot     CachedDir
 	Source      Tarball
 }
 
 // Setup runs a script unless its result is cached, and returns the folder $BUILT.
-func (c Compiler) Setup(ctx context.Context, script Script, display progress.Display) (Headers, error) {
+func (c Compiler) Setup(ctx context.Context, script Script, display progress.Display) (CachedDir, error) {
 	key := cache.Key(c.Key, script.Text, script.Sysroot.Key+script.Source.Key)
 	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		defer display.Begin("building "+script.Label, 1).End()
@@ -110,5 +110,5 @@ func (c Compiler) Setup(ctx context.Context, script Script, display progress.Dis
 			}}
 		})
 	})
-	return Headers{dir, key}, err
+	return CachedDir{dir, key}, err
 }

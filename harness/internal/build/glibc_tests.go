@@ -35,9 +35,9 @@ type GlibcTestList struct {
 type BuiltGlibcTests struct {
 	// Dir is a temporary folder with what was built.
 	Dir string
-	// ObjectsInCommands and SourceInCommands are the paths of the build folder and the source tree at build time. The
-	// commands and the built programs contain these paths.
-	ObjectsInCommands, SourceInCommands string
+	// BuildDirAtBuildTime and SourceDirAtBuildTime are the paths of the build folder and the source tree at build time.
+	// The commands and the built programs contain these paths.
+	BuildDirAtBuildTime, SourceDirAtBuildTime string
 	// Commands and Failures are keyed by test name, such as elf/tst-tls1. A test that has its own make rule is in
 	// neither map.
 	Commands map[string]GlibcCommand
@@ -159,12 +159,12 @@ func (g GlibcTests) Build(ctx context.Context, libc sysroot.Libc, tests []string
 		}
 	}
 
-	shell, err := g.Compiler.Shell(ctx)
+	shell, err := g.Compiler.StartShell(ctx)
 	if err != nil {
 		return result, err
 	}
 
-	result.ObjectsInCommands, result.SourceInCommands = shell.Path(g.objPath()), shell.Path(g.Source.Dir)
+	result.BuildDirAtBuildTime, result.SourceDirAtBuildTime = shell.Path(g.objPath()), shell.Path(g.Source.Dir)
 	result.Dir, err = g.hardLinkOutputs()
 	return result, err
 }

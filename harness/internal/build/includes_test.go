@@ -128,7 +128,7 @@ func TestLiteralIncludesNeedNoCompilerTheSecondTime(t *testing.T) {
 	spec := build.Spec{Fixtures: os.DirFS(dir), Source: "disk/src/t.c"}
 	buildAndRead(t, toolchain, spec)
 
-	toolchain.Compiler.Shell, toolchain.Compiler.HostShell = nil, nil
+	toolchain.Compiler.StartShell, toolchain.Compiler.HostShell = nil, nil
 	expectCompiledIn(t, buildAndRead(t, toolchain, spec), "literal", "the second build comes from the cache")
 }
 

@@ -186,7 +186,7 @@ func (r buildRecord) write(path string) error {
 
 // runCommands runs the listed commands in the build folder. toolboxPath translates a host path to its toolbox path.
 func (w Workspace) runCommands(ctx context.Context, commands func(toolboxPath pathMapper) [][]string) error {
-	shell, err := w.Compiler.Shell(ctx)
+	shell, err := w.Compiler.StartShell(ctx)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ import (
 // are not cached, because a cache key would have to cover every path that the compiler searched.
 func (c Compiler) WithHostFiles(hostPaths ...string) Compiler {
 	if c.uncached = true; c.HostShell != nil {
-		c.Shell = func(ctx context.Context) (*toolbox.Shell, error) { return c.HostShell(ctx, hostPaths) }
+		c.StartShell = func(ctx context.Context) (*toolbox.Shell, error) { return c.HostShell(ctx, hostPaths) }
 	}
 	return c
 }

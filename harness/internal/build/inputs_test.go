@@ -112,7 +112,7 @@ func TestMuslInputsAndOverrides(t *testing.T) {
 func TestGlibcIsConfiguredLikeTheUsersBuild(t *testing.T) {
 	g, buildDir := NewWithT(t), t.TempDir()
 	w, source := fakeBuild(t, nil, nil)
-	w.Compiler.Shell = hostShell(t)
+	w.Compiler.StartShell = hostShell(t)
 	writeWithAge(t, buildDir, 0, map[string]string{"config.status": `echo "'--prefix=/usr' 'CC=gcc -m32'"`})
 	writeWithAge(t, source, 0, map[string]string{
 		"configure": `printf '%s\n' "$@" >../arguments`,

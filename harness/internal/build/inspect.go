@@ -8,7 +8,7 @@ import (
 
 // Inspect compiles C text with flags such as -E or -c, and returns the output file's content. The output is large and
 // quick to make, so it is cached only if t.CachesInspections is set.
-func (t Toolchain) Inspect(ctx context.Context, text string, headers []Headers, flags ...string) ([]byte, error) {
+func (t Toolchain) Inspect(ctx context.Context, text string, headers []CachedDir, flags ...string) ([]byte, error) {
 	const source, output = "inspect.c", "output"
 	t.Libc = t.Libc.ForDynamicLink()
 	s := step{name: source, sources: sources{source: []byte(text)}, outputs: output, inputs: []string{t.Libc.Key}}

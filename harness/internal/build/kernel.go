@@ -98,7 +98,7 @@ func (w Workspace) buildKernel(ctx context.Context, source string, arch target.A
 }
 
 func (w Workspace) builtKernel(source string, arch target.Arch) (*kernel.Kernel, error) {
-	k, err := kernel.Built(w.objPath(), source)
+	k, err := kernel.ReadBuildDir(w.objPath(), source)
 	if err == nil && arch.Info().DeviceTree != "" {
 		k.Image, err = appendDeviceTree(k.Image, arch.Info().DeviceTree)
 	}
@@ -133,7 +133,7 @@ func checkOptionsDefined(source string, options []string) error {
 		}
 	}
 
-	undefined, err := kernel.Undefined(source, names)
+	undefined, err := kernel.UndefinedOptions(source, names)
 	if err == nil && len(undefined) > 0 {
 		err = fmt.Errorf("--kconfig: no Kconfig in %s has %s", source, strings.Join(undefined, ", "))
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
-// NewerThanKernel returns a file that changed after a kernel or its modules were built from it, or "". It uses kbuild's
+// FindNewerInput returns a file that changed after a kernel or its modules were built from it, or "". It uses kbuild's
 // dependency lists, so a file that is not part of the build does not count.
-func NewerThanKernel(k *kernel.Kernel, buildDir, source string) (newerFile string, err error) {
+func FindNewerInput(k *kernel.Kernel, buildDir, source string) (newerFile string, err error) {
 	b := builtKernel{buildDir: buildDir, image: stampOf(k.Image), stamps: map[string]stamp{}}
 	modulesOrder := textfile.ReadOrEmpty(buildDir + "/modules.order") // empty if there are no modules
 	b.modulesOrder, b.inVmlinux = "\n"+modulesOrder, map[string]bool{}
@@ -91,7 +91,7 @@ func makeAbsolute(dir string, names []string) []string {
 	return names
 }
 
-// builtKernel is the build that NewerThanKernel examines. A stamp is a file's size, mtime and ctime.
+// builtKernel is the build that FindNewerInput examines. A stamp is a file's size, mtime and ctime.
 type builtKernel struct {
 	buildDir     string
 	image        stamp

@@ -59,10 +59,10 @@ func TestKernelIsStaleOnlyIfOneOfItsInputsWasEdited(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		dir, k := builtTree(t)
-		g.Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+		g.Expect(FindNewerInput(k, dir, dir)).To(BeEmpty())
 
 		writeWithAge(t, dir, time.Hour, map[string]string{edited: "edited"})
-		g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(map[bool]string{true: dir + "/" + edited}[stale]), edited)
+		g.Expect(FindNewerInput(k, dir, dir)).To(Equal(map[bool]string{true: dir + "/" + edited}[stale]), edited)
 	}
 }
 
@@ -70,7 +70,7 @@ func TestRebuiltModuleNeedsNoNewImage(t *testing.T) {
 	dir, k := builtTree(t)
 	writeWithAge(t, dir, time.Hour, map[string]string{"drivers/loop.c": "edited"})
 	writeWithAge(t, dir, 0, map[string]string{"drivers/loop.ko": "", "include/config/.tmp_kernel.release": ""})
-	NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+	NewWithT(t).Expect(FindNewerInput(k, dir, dir)).To(BeEmpty())
 }
 
 func TestKernelIsStaleAfterMakefileEditUntilMakeFinishes(t *testing.T) {
@@ -84,16 +84,16 @@ func TestKernelIsStaleAfterMakefileEditUntilMakeFinishes(t *testing.T) {
 			writeWithAge(t, dir, time.Hour, map[string]string{edited: "CFLAGS_main.o := -DNEW"})
 
 			writeWithAge(t, dir, 0, map[string]string{"include/config/.tmp_kernel.release": ""})
-			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited),
+			g.Expect(FindNewerInput(k, dir, dir)).To(Equal(dir+"/"+edited),
 				"still stale after make prepare or a failed make")
 
 			writeWithAge(t, dir, 0, map[string]string{"Image": ""})
-			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "still stale until the modules are built")
+			g.Expect(FindNewerInput(k, dir, dir)).To(Equal(dir+"/"+edited), "still stale until the modules are built")
 
 			// A new Image and Module.symvers are enough: make writes only these if the user deletes them and nothing
 			// else is out of date.
 			writeWithAge(t, dir, 0, map[string]string{"Image": "", "Module.symvers": ""})
-			g.Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+			g.Expect(FindNewerInput(k, dir, dir)).To(BeEmpty())
 		})
 	}
 }
@@ -175,7 +175,7 @@ func FuzzDependencies(f *testing.F) {
 	})
 }
 
-func TestNewerThanKernelDetectsChangesThatFixdepMisses(t *testing.T) {
+func TestFindNewerInputDetectsChangesThatFixdepMisses(t *testing.T) {
 	const table = "arch/arm64/tools/syscall_32.tbl"
 
 	for changedFile, change := range map[string]func(dir string){
@@ -192,11 +192,11 @@ func TestNewerThanKernelDetectsChangesThatFixdepMisses(t *testing.T) {
 			"include/generated/.table.h.cmd": "savedcmd_include/generated/table.h := sh ./gen.sh " + table + "\n",
 		})
 
-		NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+		NewWithT(t).Expect(FindNewerInput(k, dir, dir)).To(BeEmpty())
 
 		change(dir)
 		writeWithAge(t, dir, -time.Second, map[string]string{"include/config/.tmp_kernel.release": ""}) // a failed make
-		if got, err := NewerThanKernel(k, dir, dir); got != dir+"/"+changedFile {
+		if got, err := FindNewerInput(k, dir, dir); got != dir+"/"+changedFile {
 			t.Errorf("%s: got %q, %v", changedFile, got, err)
 		}
 	}

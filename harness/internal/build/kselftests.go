@@ -78,13 +78,13 @@ func (k Kselftests) writeCompilerScript(ctx context.Context) error {
 		return nil
 	}
 
-	shell, err := k.Compiler.Shell(ctx)
+	shell, err := k.Compiler.StartShell(ctx)
 	if err != nil {
 		return err
 	}
 
 	// The makefile's flags come first, so that its folders are searched first.
-	withLibraries := Toolchain{ABI: k.Toolchain.ABI, Packages: Headers{Dir: k.Libraries}}
+	withLibraries := Toolchain{ABI: k.Toolchain.ABI, Packages: CachedDir{Dir: k.Libraries}}
 	flags := slices.Concat([]string{"-isystem", shell.Path(k.kernelHeaderDir())},
 		k.Toolchain.LibcFlags(shell.Path), k.Toolchain.IncludeFlags(shell.Path),
 		k.Toolchain.PackageFlags(shell.Path), withLibraries.PackageFlags(shell.Path))

@@ -77,8 +77,8 @@ func (s sources) writeTo(dir string) error {
 }
 
 // StoreHeaders writes files, given as a map from path to content, to a folder in the cache.
-func StoreHeaders(ctx context.Context, c *cache.Cache, files map[string][]byte) (Headers, error) {
+func StoreHeaders(ctx context.Context, c *cache.Cache, files map[string][]byte) (CachedDir, error) {
 	key := sources(files).key()
 	dir, err := c.Dir(ctx, cache.Builds, key, sources(files).writeTo)
-	return Headers{dir, key}, err
+	return CachedDir{dir, key}, err
 }

@@ -23,7 +23,7 @@ type Toolchain struct {
 	Libc           sysroot.Libc
 	CustomCompiler *CustomCompiler // set if a --system file describes the libc
 	// Packages, if set, is the root of Debian packages whose headers and libraries a user's programs can use.
-	Packages Headers
+	Packages CachedDir
 	// CachesInspections makes Inspect keep its results in the cache.
 	CachesInspections bool
 }
@@ -58,8 +58,8 @@ const (
 // IsStatic reports whether the output is a program that contains its libc.
 func (k Kind) IsStatic() bool { return k == StaticProgram || k == StaticPIE }
 
-// Headers is a folder in the cache with additional headers, and a hash of its content.
-type Headers struct{ Dir, Key string }
+// CachedDir is a folder of headers or libraries in the cache, and a hash of its content.
+type CachedDir struct{ Dir, Key string }
 
 // Spec describes how to build one source file, which is at the path Source in Fixtures.
 type Spec struct {
@@ -68,7 +68,7 @@ type Spec struct {
 	Name     string // the name of the built file, and a library's soname
 	Kind     Kind
 	Flags    []string
-	Headers  []Headers
+	Headers  []CachedDir
 	// CompilerDefaults builds a user's C file as cc would: in the compiler's default dialect, and without -Werror.
 	CompilerDefaults bool
 	// MoreSources are absolute paths of host files that are compiled and linked with Source. UserFlags follow them, and
@@ -163,7 +163,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, files sources, root s
 
 	linkInputs := slices.Concat(spec.Libraries, runtime)
 	if !spec.CompilerDefaults {
-		t.Packages = Headers{}
+		t.Packages = CachedDir{}
 	}
 	if root == "" && !spec.mayLinkStatically() {
 		t.Libc = t.Libc.ForDynamicLink()

@@ -8,12 +8,12 @@ type Search struct {
 	// If Program is empty, only Preload, Audit and their dependencies are searched for.
 	Program, LibraryPath string
 	Preload, Audit       []string
-	Libc                 OtherLibc
+	Libc                 ReplacementLibc
 }
 
-// OtherLibc describes a libc that replaces the program's own libc (DT_NEEDED) and loader (PT_INTERP). Those two then
-// need not exist on the host.
-type OtherLibc struct {
+// ReplacementLibc describes a libc that replaces the program's own libc (DT_NEEDED) and loader (PT_INTERP). Those two
+// then need not exist on the host.
+type ReplacementLibc struct {
 	// Name is target.Glibc for every libc other than musl.
 	Name target.Libc
 	ABI  target.ABI
@@ -27,6 +27,6 @@ type OtherLibc struct {
 type Dependency struct {
 	// Name is the name that was requested, with $ORIGIN expanded.
 	Name string
-	// Path is where it was found, written as the loader would write it. It is empty if OtherLibc has the library.
+	// Path is where it was found, written as the loader would write it. It is empty if ReplacementLibc has the library.
 	Path string
 }

@@ -132,14 +132,14 @@ func (g *glibcTests) testFor(name string, built build.BuiltGlibcTests) Test {
 
 	// The guest gets the build folder and the sources at the paths that they have in make's commands.
 	folder, base, _ := strings.Cut(name, "/")
-	test.File, test.Dir = filepath.Join(built.Dir, name), path.Join(built.SourceInCommands, folder)
+	test.File, test.Dir = filepath.Join(built.Dir, name), path.Join(built.SourceDirAtBuildTime, folder)
 	test.Folders = []Folder{
-		{Host: built.Dir, Guest: built.ObjectsInCommands, OnlyNamed: true},
+		{Host: built.Dir, Guest: built.BuildDirAtBuildTime, OnlyNamed: true},
 		{Host: filepath.Join(g.source.Dir, folder), Guest: test.Dir, OnlyNamed: true},
 	}
 
 	for _, prerequisite := range command.Prerequisites {
-		if inBuildDir, ok := strings.CutPrefix(prerequisite, built.ObjectsInCommands); ok &&
+		if inBuildDir, ok := strings.CutPrefix(prerequisite, built.BuildDirAtBuildTime); ok &&
 			hostpath.IsRegular(built.Dir+inBuildDir) {
 			test.Needs = append(test.Needs, filepath.Join(built.Dir, inBuildDir))
 		}

@@ -55,7 +55,9 @@ func (r *Runner) run(a *session.Attempt, test Test) {
 		return t.command.StartForTests(a.Context, a.Provisioner, boot, a.Console)
 	}
 
-	a.Do(func(ctx context.Context, guest backend.Instance) error { return t.install(ctx, a, guest.(*qemu.VM)) })
+	a.RunSetupStep(func(ctx context.Context, guest backend.Instance) error {
+		return t.install(ctx, a, guest.(*qemu.VM))
+	})
 
 	result := t.execute(a)
 	result.notes = t.note
@@ -117,7 +119,7 @@ func (t *preparedTest) program(out *output, crashes *backend.Crashes) backend.Pr
 	}
 
 	// A script, a kselftest and glibc's test driver all do the work of the test in a child process.
-	crashes.OfChildren = !t.isProgram || t.Convention == Kselftest
+	crashes.IncludeChildren = !t.isProgram || t.Convention == Kselftest
 	return backend.Program{
 		Args: args, Env: t.command.Environment(), Dir: t.dir(),
 		Stdout: out.stdoutWriter(), Stderr: out, Crashes: crashes,
@@ -136,7 +138,7 @@ func (t *preparedTest) execute(a *session.Attempt) (result testResult) {
 	out.log(a.Console)
 	result.stdout, result.lastLines = out.stdout.String(), shorten(out.tail())
 	if result.err = cmp.Or(t.exe.missingInterpreter(result), result.err); result.err == nil {
-		result.err = a.End()
+		result.err = a.Finish()
 	}
 	return result
 }

@@ -14,13 +14,13 @@ import (
 
 // The suites of external tests.
 const (
-	FolderSuite    = "tests" // the user's tests, from --tests
+	UserTestsSuite = "tests" // the user's tests, from --tests
 	KselftestSuite = "kselftest"
 	GlibcSuite     = "glibc"
 )
 
 // Suites lists all suites of external tests.
-var Suites = []string{FolderSuite, KselftestSuite, GlibcSuite}
+var Suites = []string{UserTestsSuite, KselftestSuite, GlibcSuite}
 
 // abilab's own checks are labelled "required" if a standard or a manual promises what they test, and otherwise
 // "implementation-defined". abilab cannot tell which applies to someone else's test, so its label is "external".

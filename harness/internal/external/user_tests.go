@@ -100,13 +100,13 @@ func (u *UserTests) find() (files []userFile, err error) {
 func withIDs(files []userFile) map[string]userFile {
 	byID := map[string]userFile{}
 	for _, file := range files {
-		byID[path.Join(FolderSuite, file.relativePath())] = file
+		byID[path.Join(UserTestsSuite, file.relativePath())] = file
 	}
 
 	// One test's id must not be a parent folder of another's, because the second would look like a subtest.
 	ambiguous := len(byID) < len(files)
 	for id := range byID {
-		for dir := path.Dir(id); dir != FolderSuite && !ambiguous; dir = path.Dir(dir) {
+		for dir := path.Dir(id); dir != UserTestsSuite && !ambiguous; dir = path.Dir(dir) {
 			_, ambiguous = byID[dir]
 		}
 	}
@@ -121,7 +121,7 @@ func withIDs(files []userFile) map[string]userFile {
 
 	clear(byID)
 	for _, file := range files {
-		byID[path.Join(FolderSuite, file.path[len(commonParent):])] = file
+		byID[path.Join(UserTestsSuite, file.path[len(commonParent):])] = file
 	}
 	return byID
 }

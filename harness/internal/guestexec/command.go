@@ -79,7 +79,7 @@ func (c Command) Run(
 		return code, errors.Join(err, c.backtraces(ctx, provisioner, err, backend.Crashes{}))
 	}
 
-	program.Crashes = &backend.Crashes{OfChildren: c.CrashesOfChildren}
+	program.Crashes = &backend.Crashes{IncludeChildren: c.CrashesOfChildren}
 	program.Check = path.Base(program.Args[0]) // the name under which coverage is recorded
 	status, err := runAttached(ctx, vm, program)
 	if err == nil && c.ProgramDebugger != nil {

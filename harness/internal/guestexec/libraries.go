@@ -28,7 +28,7 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 	}
 
 	// BeforeCache and AfterCache are the folders to search before and after ld.so.cache.
-	guestLibc := elffile.OtherLibc{Name: target.Glibc, ABI: in.libc.ABI, Has: in.partOfLibc}
+	guestLibc := elffile.ReplacementLibc{Name: target.Glibc, ABI: in.libc.ABI, Has: in.partOfLibc}
 	guestLibc.BeforeCache = slices.Clone(in.libc.LinkDirs)
 	if program := in.Program.File; program != "" {
 		guestLibc.BeforeCache = append(guestLibc.BeforeCache, filepath.Dir(realPath(program)), filepath.Dir(program))

@@ -123,7 +123,7 @@ func (c Command) machine(
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		if m, err = provisioner.Machine(ctx, c.Target, boot, c.mounts()...); err == nil {
-			_, err = m.Emulator.Shell(ctx) // start QEMU's container or sandbox while the libc is fetched
+			_, err = m.Emulator.StartShell(ctx) // start QEMU's container or sandbox while the libc is fetched
 		}
 		return err
 	})

@@ -33,7 +33,7 @@ func (h *Tools) Compiler(ctx context.Context, command, prefix string, kbuildVars
 	return build.Compiler{
 		LinkerVersion: h.linkerVersion(ctx, prefix),
 		Command:       command, HostCommand: "gcc", Prefix: prefix, KbuildVars: kbuildVars,
-		Version: version, Key: cache.Key(version, command, key), Cache: h.Cache, Shell: h.Shell,
+		Version: version, Key: cache.Key(version, command, key), Cache: h.Cache, StartShell: h.Shell,
 	}, err
 }
 
@@ -53,7 +53,7 @@ func (h *Tools) AddFlagsToKey(ctx context.Context, c build.Compiler, flags build
 		return c, nil
 	}
 
-	shell, err := c.Shell(ctx)
+	shell, err := c.StartShell(ctx)
 	if err != nil || !shell.OnHost() {
 		return c, err
 	}

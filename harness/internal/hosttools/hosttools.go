@@ -100,6 +100,6 @@ func (h *Tools) Emulator(ctx context.Context, arch target.Arch) (qemu.Emulator, 
 
 	key, err := h.emulatorKey(ctx, command)
 	return qemu.Emulator{
-		Key: version + key, Version: strings.TrimPrefix(version, "QEMU emulator version "), Shell: h.Shell,
+		Key: version + key, Version: strings.TrimPrefix(version, "QEMU emulator version "), StartShell: h.Shell,
 	}, err
 }

@@ -87,7 +87,7 @@ func locateSource(dir string) (*Input, error) {
 		return nil, fmt.Errorf("%w: configure it again, or run make mrproper there", err)
 	}
 
-	prebuilt, _ := Built(dir, dir) // if there is no build yet, a copy is built later
+	prebuilt, _ := ReadBuildDir(dir, dir) // if there is no build yet, a copy is built later
 	return &Input{
 		Path: dir, Arch: configuredKernel.Arch, Prebuilt: prebuilt, Objects: dir, Source: dir,
 		Config: configuredKernel.Config,
@@ -128,7 +128,7 @@ func locateBuild(path, buildDir string) (*Input, error) {
 		source = resolved
 	}
 
-	prebuilt, err := Built(buildDir, source)
+	prebuilt, err := ReadBuildDir(buildDir, source)
 	if err != nil {
 		return nil, err
 	}

@@ -14,8 +14,8 @@ var kconfigEntry = regexp.MustCompile(`(?m)^[ \t]*(?:menu)?config[ \t]+(\w+)`)
 // The Kconfig files in these folders are only copies, examples and tests.
 var ignoredKconfigDirs = []string{"/.git", "/.pc", "/Documentation", "/scripts/kconfig"}
 
-// Undefined returns the options, such as CONFIG_KASAN, that no Kconfig file in a source tree defines.
-func Undefined(source string, options []string) ([]string, error) {
+// UndefinedOptions returns the options, such as CONFIG_KASAN, that no Kconfig file in a source tree defines.
+func UndefinedOptions(source string, options []string) ([]string, error) {
 	options = slices.Clone(options)
 	err := filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
 		switch {

@@ -51,8 +51,8 @@ type Kernel struct {
 
 const vmlinuzPrefix = "vmlinuz-"
 
-// Installed reads the kernel that is installed below root, as a linux-image package lays it out.
-func Installed(root string) (*Kernel, error) {
+// ReadInstalled reads the kernel that is installed below root, as a linux-image package lays it out.
+func ReadInstalled(root string) (*Kernel, error) {
 	// Debian's newer packages put the image beside its modules, and a maintainer script copies it to /boot.
 	if images := hostpath.Glob(root, "lib/modules/*/vmlinuz"); len(images) == 1 {
 		image := filepath.Join(root, images[0])
@@ -87,8 +87,8 @@ func (k *Kernel) FindHeaders(root string) {
 	}
 }
 
-// Built reads the kernel that kbuild has built in buildDir. source is the source tree of that build.
-func Built(buildDir, source string) (*Kernel, error) {
+// ReadBuildDir reads the kernel that kbuild has built in buildDir. source is the source tree of that build.
+func ReadBuildDir(buildDir, source string) (*Kernel, error) {
 	k := &Kernel{Modules: buildDir, SourceTree: source}
 	if err := k.readConfig(filepath.Join(buildDir, ".config")); err != nil {
 		return nil, err

@@ -83,7 +83,7 @@ func tryRunner(t *testing.T, runner toolbox.Runner) error {
 		provisioner := Open(t, runner)
 		toolchain, err := provisioner.Toolchain(t.Context(), Target(target.ArchARM64))
 		if err == nil {
-			_, err = toolchain.Compiler.Shell(t.Context())
+			_, err = toolchain.Compiler.StartShell(t.Context())
 		}
 		return struct{}{}, errors.Join(err, provisioner.CloseToolboxes())
 	})

@@ -33,8 +33,8 @@ type Task interface {
 // IsTerminal reports whether stream is a terminal.
 func IsTerminal(stream *os.File) bool { return term.IsTerminal(int(stream.Fd())) }
 
-// On returns a display for stream: bars on a terminal, and plain lines otherwise.
-func On(stream *os.File) Display {
+// ForStream returns a display for stream: bars on a terminal, and plain lines otherwise.
+func ForStream(stream *os.File) Display {
 	if IsTerminal(stream) && os.Getenv("TERM") != "dumb" {
 		return bars{mpb.New(mpb.WithOutput(stream), mpb.WithWidth(24)), stream}
 	}

@@ -19,9 +19,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Built is the result of building the base or the patched tree for one target. The base is the tree without the patch.
-// A Built has a kernel, a libc or an error.
-type Built struct {
+// BuildResult is the result of building the base or the patched tree for one target. The base is the tree without
+// the patch. It has a kernel, a libc or an error.
+type BuildResult struct {
 	Kernel *kernel.Kernel
 	Libc   *sysroot.Libc
 	Inputs build.Inputs // the source files that the build read
@@ -80,7 +80,7 @@ func (b *PatchBuilder) note(text string) {
 // Options returns the options for a run that tests the given builds. They always select emulation, because the run with
 // the patch records coverage, which needs emulation. If only the base used KVM, the two runs would have different CPUs,
 // and any difference that this caused would be blamed on the patch.
-func (b *PatchBuilder) Options(builds map[target.Target]Built) Options {
+func (b *PatchBuilder) Options(builds map[target.Target]BuildResult) Options {
 	options := b.p.options
 	options.Built, options.Accel = builds, accel.TCG
 	return options
@@ -89,21 +89,21 @@ func (b *PatchBuilder) Options(builds map[target.Target]Built) Options {
 func (b *PatchBuilder) isKernel() bool { return b.p.options.Overrides.KernelSource() != "" }
 
 // BuildBase builds the base for each target. If an earlier run built the same base, that build is taken from the cache.
-func (b *PatchBuilder) BuildBase(ctx context.Context, targets []target.Target) map[target.Target]Built {
+func (b *PatchBuilder) BuildBase(ctx context.Context, targets []target.Target) map[target.Target]BuildResult {
 	if b.isKernel() {
-		return b.forEachBuild(targets, func(t target.Target) Built { return b.baseKernel(ctx, t) })
+		return b.forEachBuild(targets, func(t target.Target) BuildResult { return b.baseKernel(ctx, t) })
 	}
-	return b.forEachBuild(targets, func(t target.Target) Built { return b.baseLibc(ctx, t) })
+	return b.forEachBuild(targets, func(t target.Target) BuildResult { return b.baseLibc(ctx, t) })
 }
 
 // BuildPatched builds the patched tree for each target. Each build is incremental, and starts from the previous build
 // in the same workspace.
-func (b *PatchBuilder) BuildPatched(ctx context.Context, targets []target.Target) map[target.Target]Built {
+func (b *PatchBuilder) BuildPatched(ctx context.Context, targets []target.Target) map[target.Target]BuildResult {
 	checkOutErr := b.Tree.CheckOutPatched(ctx)
-	return b.forEachBuild(targets, func(t target.Target) Built {
+	return b.forEachBuild(targets, func(t target.Target) BuildResult {
 		switch {
 		case checkOutErr != nil:
-			return Built{Err: checkOutErr}
+			return BuildResult{Err: checkOutErr}
 		case b.isKernel():
 			return b.patchedKernel(ctx, t)
 		}
@@ -112,8 +112,10 @@ func (b *PatchBuilder) BuildPatched(ctx context.Context, targets []target.Target
 }
 
 // forEachBuild calls build once for each kernel or libc that the targets need.
-func (b *PatchBuilder) forEachBuild(targets []target.Target, build func(target.Target) Built) map[target.Target]Built {
-	builds, buildsByKey := map[target.Target]Built{}, map[string]Built{}
+func (b *PatchBuilder) forEachBuild(
+	targets []target.Target, build func(target.Target) BuildResult,
+) map[target.Target]BuildResult {
+	builds, buildsByKey := map[target.Target]BuildResult{}, map[string]BuildResult{}
 	for _, t := range targets {
 		key := fmt.Sprint(t.Release, t.ABI)
 		if b.isKernel() {
@@ -177,9 +179,9 @@ func (b *PatchBuilder) buildWithPatch(ctx context.Context, spec workspaceSpec, w
 }
 
 // TryBoot starts and stops a guest of a target, with a kernel that was built for it.
-func (b *PatchBuilder) TryBoot(ctx context.Context, t target.Target, built Built) error {
+func (b *PatchBuilder) TryBoot(ctx context.Context, t target.Target, built BuildResult) error {
 	// Use a new Provisioner, because a Provisioner keeps the first kernel that it gets for a target.
-	options := b.Options(map[target.Target]Built{t: built})
+	options := b.Options(map[target.Target]BuildResult{t: built})
 	options.Coverage = CoverageScope{}
 	p, err := Open(ctx, options, b.p.progress)
 	if err != nil {
@@ -195,7 +197,7 @@ func (b *PatchBuilder) TryBoot(ctx context.Context, t target.Target, built Built
 
 // IgnoredInputs returns the git-ignored files that only the patched build reads. Such a file is really part of the
 // patch, but it is missing from the diff, so the report cannot say whether its lines ran.
-func (b *PatchBuilder) IgnoredInputs(base, patched Built) []string {
+func (b *PatchBuilder) IgnoredInputs(base, patched BuildResult) []string {
 	if base.Err != nil || len(b.Tree.Ignored) == 0 {
 		return nil
 	}

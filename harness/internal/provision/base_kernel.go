@@ -20,7 +20,7 @@ import (
 // baseKernel builds the base kernel (the one without the patch) with the extra config options that the changed files
 // need. If the base does not build or boot with those options, both the base and the patched kernel are built without
 // them.
-func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) Built {
+func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) BuildResult {
 	extraOptions, alreadyChosen := b.extraOptions[t.Arch]
 	if !alreadyChosen {
 		var err error
@@ -89,15 +89,15 @@ func (b *PatchBuilder) optionsForChanges(arch target.Arch) ([]string, error) {
 }
 
 // cachedBaseKernel returns the base kernel from the cache, and builds it first if it is not there.
-func (b *PatchBuilder) cachedBaseKernel(ctx context.Context, t target.Target) Built {
+func (b *PatchBuilder) cachedBaseKernel(ctx context.Context, t target.Target) BuildResult {
 	spec, err := b.kernelWorkspace(ctx, t)
 	if err != nil {
-		return Built{Err: err}
+		return BuildResult{Err: err}
 	}
 
 	fragment, err := build.KernelFragment(t.Arch)
 	if err != nil {
-		return Built{Err: err}
+		return BuildResult{Err: err}
 	}
 
 	overrides := b.p.options.Overrides
@@ -119,14 +119,14 @@ func (b *PatchBuilder) cachedBaseKernel(ctx context.Context, t target.Target) Bu
 		return inputs, w.SaveKernel(k, b.Tree.CopyDir(), dir)
 	})
 	if err != nil {
-		return Built{Err: err}
+		return BuildResult{Err: err}
 	}
 
 	k, err := build.SavedKernel(dir)
 	if err == nil {
 		k, err = b.p.importKernel(ctx, k)
 	}
-	return Built{Kernel: k, Inputs: inputs, Err: err}
+	return BuildResult{Kernel: k, Inputs: inputs, Err: err}
 }
 
 // definedOptions returns the config lines whose options the tree defines. The base may lack an option that the patch
@@ -138,16 +138,16 @@ func definedOptions(source string, lines []string) ([]string, error) {
 		names = append(names, nameOf(line))
 	}
 
-	undefined, err := kernel.Undefined(source, names)
+	undefined, err := kernel.UndefinedOptions(source, names)
 	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
 		return slices.Contains(undefined, nameOf(line))
 	}), err
 }
 
-func (b *PatchBuilder) patchedKernel(ctx context.Context, t target.Target) (built Built) {
+func (b *PatchBuilder) patchedKernel(ctx context.Context, t target.Target) (built BuildResult) {
 	spec, err := b.kernelWorkspace(ctx, t)
 	if err != nil {
-		return Built{Err: err}
+		return BuildResult{Err: err}
 	}
 
 	built.Err = b.buildWithPatch(ctx, spec, func(w build.Workspace) (err error) {

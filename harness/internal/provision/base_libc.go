@@ -35,10 +35,10 @@ func (b *PatchBuilder) planLibc(ctx context.Context, t target.Target) (libcPlan,
 }
 
 // baseLibc returns the user's libc as built without the patch. The build is cached.
-func (b *PatchBuilder) baseLibc(ctx context.Context, t target.Target) Built {
+func (b *PatchBuilder) baseLibc(ctx context.Context, t target.Target) BuildResult {
 	plan, err := b.planLibc(ctx, t)
 	if err != nil {
-		return Built{Err: err}
+		return BuildResult{Err: err}
 	}
 
 	input := *b.p.options.Overrides.Libc
@@ -66,17 +66,17 @@ func (b *PatchBuilder) baseLibc(ctx context.Context, t target.Target) Built {
 			return w.LibcInputs(input.Name, input.Source)
 		})
 	if err != nil {
-		return Built{Err: err}
+		return BuildResult{Err: err}
 	}
 
 	libc, err := b.p.importLibc(ctx, t, filepath.Join(dir, "destdir"), dir, plan.gccAndKernelFiles)
-	return Built{Libc: &libc, Inputs: inputs, Err: err}
+	return BuildResult{Libc: &libc, Inputs: inputs, Err: err}
 }
 
-func (b *PatchBuilder) patchedLibc(ctx context.Context, t target.Target) (built Built) {
+func (b *PatchBuilder) patchedLibc(ctx context.Context, t target.Target) (built BuildResult) {
 	plan, err := b.planLibc(ctx, t)
 	if err != nil {
-		return Built{Err: err}
+		return BuildResult{Err: err}
 	}
 
 	input := *b.p.options.Overrides.Libc

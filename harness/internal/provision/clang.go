@@ -44,7 +44,7 @@ func (p *Provisioner) clang(
 		Command: "clang", HostCommand: "clang", Prefix: "llvm-", KbuildVars: []string{"LLVM=1"},
 		Version: "clang " + llvmVersion(tree, "clang"), LinkerVersion: llvmVersion(tree, "lld"),
 		Key: tree.Key, Cache: p.cache,
-		Shell: p.shells.opener(runner, box), HostShell: p.withHostFiles(runner, box),
+		StartShell: p.shells.opener(runner, box), HostShell: p.withHostFiles(runner, box),
 	}, err
 }
 

@@ -57,7 +57,7 @@ func (p *Provisioner) findKernel(ctx context.Context, t target.Target, boot Boot
 		return nil, err
 	}
 
-	k, err := kernel.Installed(tree.Dir)
+	k, err := kernel.ReadInstalled(tree.Dir)
 	if err != nil {
 		return nil, err
 	}

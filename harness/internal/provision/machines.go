@@ -57,7 +57,8 @@ func (p *Provisioner) emulator(
 	tree, err := p.emulatorTree(ctx, arch)
 	return qemu.Emulator{
 		Key: tree.Key, Version: tree.Version(arch.Info().QEMUPackage),
-		Shell: p.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts, Devices: devices}),
+		StartShell: p.shells.opener(runner,
+			toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts, Devices: devices}),
 	}, err
 }
 
@@ -162,5 +163,5 @@ func (p *Provisioner) agent(ctx context.Context, t target.Target) (build.Artifac
 	if err != nil {
 		return build.Artifact{}, err
 	}
-	return compiler.Agent(ctx, t.Arch, build.Headers{Dir: uapi.Dir, Key: uapi.Key})
+	return compiler.Agent(ctx, t.Arch, build.CachedDir{Dir: uapi.Dir, Key: uapi.Key})
 }

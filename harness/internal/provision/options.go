@@ -48,7 +48,7 @@ type Options struct {
 	// Shares are host folders that are mounted in every guest.
 	Shares []toolbox.Mount
 	// Built, if set, has the user's kernel or libc for each target, as a PatchBuilder built it.
-	Built map[target.Target]Built `json:"-"`
+	Built map[target.Target]BuildResult `json:"-"`
 }
 
 // NewOptions validates the values of --mirror, --runner and --accel. If a value is empty, it uses the matching

@@ -40,17 +40,17 @@ func (p *Provisioner) packageTree(ctx context.Context, t target.Target, recipe s
 
 // PackagesToLink returns the packages whose headers and libraries the user's programs can use. It is empty unless the
 // target has glibc, because Debian's libraries are built for glibc.
-func (p *Provisioner) PackagesToLink(ctx context.Context, t target.Target) (build.Headers, error) {
+func (p *Provisioner) PackagesToLink(ctx context.Context, t target.Target) (build.CachedDir, error) {
 	if len(p.options.Overrides.Guest.Packages) == 0 || t.Libc != target.Glibc || !t.Offers(target.DebianLibc) ||
 		t.ABI.Info().Multilib != "" {
-		return build.Headers{}, nil
+		return build.CachedDir{}, nil
 	}
 
 	tree, err := p.packageTree(ctx, t, "guest-packages")
 	if tree.Version("libc6-dev") != "" {
 		tree, err = p.packageTree(ctx, t, "packages-to-link")
 	}
-	return build.Headers{Dir: tree.Dir, Key: tree.Key}, err
+	return build.CachedDir{Dir: tree.Dir, Key: tree.Key}, err
 }
 
 // packageVersions returns NAME=VERSION for each package that the user named. A virtual package has no version.

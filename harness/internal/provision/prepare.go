@@ -50,7 +50,7 @@ func (p *Provisioner) prepareMachine(ctx context.Context, t target.Target, prepa
 	}
 
 	// Open the toolbox and build the modules now, so that a failure is reported once and not for each check.
-	if _, err := machine.Emulator.Shell(ctx); err != nil {
+	if _, err := machine.Emulator.StartShell(ctx); err != nil {
 		return err
 	}
 

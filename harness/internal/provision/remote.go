@@ -53,7 +53,7 @@ func (p *Provisioner) remoteConfig(ctx context.Context, t target.Target) (config
 
 	toolboxPath := filepath.Clean
 	if len(systemFile.Debian.Tools) > 0 {
-		if config.Toolbox, err = toolchain.Compiler.Shell(ctx); err != nil {
+		if config.Toolbox, err = toolchain.Compiler.StartShell(ctx); err != nil {
 			return config, err
 		}
 		toolboxPath = config.Toolbox.Path

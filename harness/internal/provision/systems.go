@@ -83,27 +83,27 @@ func (p *Provisioner) systemCompiler(
 		// and the cache key would not change with that file.
 		if err == nil && !s.IsBuiltIn() {
 			if runner, _ := p.runner(ctx, t.Arch); runner == toolbox.Host {
-				c.Scratch, err = p.cache.TempDir()
+				c.TempBuildDir, err = p.cache.TempDir()
 			}
 		}
 		return c, err
 	}
 
 	custom.Command = s.HostCommand(s.Compile.Command)
-	c = build.Compiler{Command: s.Compile.Command[0], Cache: p.cache, Shell: p.hostTools.Shell}
+	c = build.Compiler{Command: s.Compile.Command[0], Cache: p.cache, StartShell: p.hostTools.Shell}
 	if len(s.Debian.Tools) > 0 {
 		err = p.useSystemTools(ctx, t, &c)
 	} else if _, err = exec.LookPath(custom.Placeholders.Expand(filepath.Clean, custom.Command[0])[0]); err != nil {
 		err = s.Errorf("compile.command", "the compiler is missing: %w", err)
 	} else {
-		c.Scratch, err = p.cache.TempDir()
+		c.TempBuildDir, err = p.cache.TempDir()
 	}
 
 	if err != nil {
 		return c, err
 	}
 
-	shell, err := c.Shell(ctx)
+	shell, err := c.StartShell(ctx)
 	if err != nil {
 		return c, err
 	}
@@ -128,7 +128,7 @@ func (p *Provisioner) useSystemTools(ctx context.Context, t target.Target, c *bu
 
 	tree, err := p.toolsTree(ctx, t)
 	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key}
-	c.Shell, c.HostShell, c.Key = p.shells.opener(runner, box), p.withHostFiles(runner, box), tree.Key
+	c.StartShell, c.HostShell, c.Key = p.shells.opener(runner, box), p.withHostFiles(runner, box), tree.Key
 	return err
 }
 
@@ -190,10 +190,10 @@ func (p *Provisioner) systemLibc(
 }
 
 // runSetup runs a system file's debian.setup script, which builds the libc. It returns the output folder.
-func (p *Provisioner) runSetup(ctx context.Context, t target.Target, packages debian.Tree) (build.Headers, error) {
+func (p *Provisioner) runSetup(ctx context.Context, t target.Target, packages debian.Tree) (build.CachedDir, error) {
 	s := p.SystemDescription(t)
 	script := build.Script{
-		Label: s.Name, Text: s.Debian.Setup, Sysroot: build.Headers{Dir: packages.Dir, Key: packages.Key},
+		Label: s.Name, Text: s.Debian.Setup, Sysroot: build.CachedDir{Dir: packages.Dir, Key: packages.Key},
 	}
 
 	name, release, err := s.Debian.SourcePackage()
@@ -201,12 +201,12 @@ func (p *Provisioner) runSetup(ctx context.Context, t target.Target, packages de
 		script.Source.Path, script.Source.Key, err = p.archive.SourceTarball(ctx, release, name)
 	}
 	if err != nil {
-		return build.Headers{}, s.Errorf("debian.source", "%w", err)
+		return build.CachedDir{}, s.Errorf("debian.source", "%w", err)
 	}
 
 	compiler, err := p.sourceTreeCompiler(ctx, t, t.ABI.Info().Compiler)
 	if err != nil {
-		return build.Headers{}, err
+		return build.CachedDir{}, err
 	}
 
 	p.kernelOrLibcBuildMu.Lock()

@@ -85,7 +85,7 @@ func (p *Provisioner) debianSource(
 		if err != nil {
 			return err
 		}
-		shell, err := compiler.Shell(ctx)
+		shell, err := compiler.StartShell(ctx)
 		if err != nil {
 			return err
 		}

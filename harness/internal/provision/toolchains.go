@@ -79,7 +79,7 @@ func (p *Provisioner) gccCompiler(
 		KbuildVars: []string{"CROSS_COMPILE=" + prefix, "CC=" + prefix + gcc, "HOSTCC=" + gcc},
 		Version:    "gcc " + tree.Version(name), LinkerVersion: tree.Version("binutils-common"),
 		Key: tree.Key, Cache: p.cache,
-		Shell: p.shells.opener(runner, box), HostShell: p.withHostFiles(runner, box),
+		StartShell: p.shells.opener(runner, box), HostShell: p.withHostFiles(runner, box),
 	}, err
 }
 

@@ -78,7 +78,7 @@ func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k
 		if err != nil {
 			return nil, err
 		}
-		if k, err = kernel.Installed(tree.Dir); err != nil {
+		if k, err = kernel.ReadInstalled(tree.Dir); err != nil {
 			return nil, err
 		}
 		k.FindHeaders(tree.Dir)
@@ -112,7 +112,7 @@ func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) 
 	}
 
 	prebuilt := *input.Prebuilt
-	newerFile, err := build.NewerThanKernel(&prebuilt, input.Objects, input.Source)
+	newerFile, err := build.FindNewerInput(&prebuilt, input.Objects, input.Source)
 	if err != nil || newerFile == "" {
 		return &prebuilt, err
 	}

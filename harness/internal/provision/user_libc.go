@@ -79,7 +79,7 @@ func (p *Provisioner) planLibc(ctx context.Context, t target.Target) (plan libcP
 	overrides, input := p.options.Overrides, *p.options.Overrides.Libc
 	plan.workspaceSpec = workspaceSpec{
 		label: fmt.Sprintf("%s for %s", input.Name, t.ABI), treeID: input.Path,
-		compiler: build.Compiler{Shell: p.hostTools.Shell},
+		compiler: build.Compiler{StartShell: p.hostTools.Shell},
 	}
 
 	switch {

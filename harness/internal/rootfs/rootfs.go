@@ -118,8 +118,8 @@ func (r *Root) FromHostPath(name string) string {
 	return hostMount + name
 }
 
-// Display removes the virtual folder for host files from the paths in a text, so that it can be shown to the user.
-func Display(text string) string { return strings.ReplaceAll(text, hostMount, "") }
+// StripHostMount removes the virtual folder for host files from the paths in a text that is shown to the user.
+func StripHostMount(text string) string { return strings.ReplaceAll(text, hostMount, "") }
 
 func isUnderHostMount(name string) bool { return hostpath.Within(name, hostMount) }
 

@@ -54,7 +54,7 @@ type Attempt struct {
 	itemKeys  map[string]bool // itemNames in lower case
 	inItem    bool
 
-	// ended is set once End has read the kernel log for the last time.
+	// ended is set once Finish has read the kernel log for the last time.
 	ended bool
 
 	fault *backend.Fault // the hang, kernel warning or similar problem that ended the check, if any
@@ -84,8 +84,8 @@ func (s Setup) guestKind() guestKind { return guestKind{s.Boot, s.ExternalTests}
 // Step installs a file or loads modules.
 type Step func(context.Context, backend.Instance) error
 
-// Do performs a Step in the check's guest or remote system, and records it.
-func (a *Attempt) Do(step Step) {
+// RunSetupStep performs a Step in the check's guest or remote system, and records it.
+func (a *Attempt) RunSetupStep(step Step) {
 	a.Setup.Steps = append(a.Setup.Steps, step)
 	Must(step(a.Context, a.Instance()))
 }
@@ -152,9 +152,9 @@ func (a *Attempt) start(boot provision.Boot) (backend.Instance, error) {
 	return a.Provisioner.Start(a.Context, a.Target, boot, a.Console)
 }
 
-// End reads the kernel log one last time, and finds out whether the next check can use the guest. The session calls it
-// after the check's body, unless the body has already called it.
-func (a *Attempt) End() error {
+// Finish reads the kernel log one last time, and finds out whether the next check can use the guest. The session calls
+// it after the check's body, unless the body has already called it.
+func (a *Attempt) Finish() error {
 	instance := a.instances[a.Setup.guestKind()]
 	if instance == nil || a.fault != nil || a.ended {
 		return nil //nolint:nilerr // the session reports the fault

@@ -149,7 +149,7 @@ func (s *Session) attempt(ctx context.Context, check Runnable) (report.Result, *
 
 	result := a.evaluate(check.ID, func() {
 		check.Body(a)
-		Must(a.End())
+		Must(a.Finish())
 		a.concludeItems()
 	})
 

@@ -92,7 +92,7 @@ func testShell(t *testing.T, runner toolbox.Runner) {
 	g := NewWithT(t)
 	toolchain, err := labtest.Open(t, runner).Toolchain(t.Context(), labtest.Target(target.ArchARM64))
 	g.Expect(err).NotTo(HaveOccurred())
-	shell, err := toolchain.Compiler.Shell(t.Context())
+	shell, err := toolchain.Compiler.StartShell(t.Context())
 	g.Expect(err).NotTo(HaveOccurred())
 	run := func(args ...string) (string, error) { return shell.Run(t.Context(), toolbox.Command{Args: args}) }
 

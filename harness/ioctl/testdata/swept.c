@@ -9,7 +9,7 @@
 
 #include "swept.h"
 
-static long unknown(struct file *file)
+static long unknown_command_error(struct file *file)
 {
 	return strcmp(file->f_path.dentry->d_name.name, "swept_einval") ? -ENOTTY : -EINVAL;
 }
@@ -42,7 +42,7 @@ static long native_ioctl(struct file *file, unsigned int command, unsigned long 
 	case SWEPT_PANICS:
 		panic("an ioctl that the sweep must leave out");
 	default:
-		return unknown(file);
+		return unknown_command_error(file);
 	}
 }
 
@@ -56,7 +56,7 @@ static long compat_ioctl(struct file *file, unsigned int command, unsigned long 
 	switch (command) {
 	case SWEPT_NATIVE_ONLY:
 	case SWEPT_AFTER_HANG_UP:
-		return unknown(file);
+		return unknown_command_error(file);
 	case _IOW('s', 3, s32):
 		return get_user(value, (s32 __user *)compat_ptr(argument)) ?: -ENOTTY;
 	case _IOR('s', 9, s32):

@@ -39,9 +39,9 @@ func Scope(conditions ...harness.Condition) harness.Scope {
 	return harness.On(conditions...).Needs("CONFIG_SECCOMP_FILTER")
 }
 
-// View returns a handle to the same guest. Programs that are started through the handle run as if on this kernel
+// Simulate returns a handle to the same guest. Programs that are started through the handle run as if on this kernel
 // version. A launcher installs the seccomp filter, and exits with an error if any newer system call is not refused.
-func (k Kernel) View(g *harness.Guest) *harness.Guest {
+func (k Kernel) Simulate(g *harness.Guest) *harness.Guest {
 	// The launcher is linked statically, so that variables such as LD_PRELOAD affect only the program that it starts.
 	return g.StartedBy(g.Program("errno/old_kernel/launcher.c", harness.Static), k.Version)
 }
@@ -52,7 +52,7 @@ func Repeat(suite *harness.Suite, names ...string) func(*harness.Guest) {
 	return func(g *harness.Guest) {
 		supported, checks := Supported(g), suite.Checks()
 		for _, kernel := range supported[:min(g.Effort(), len(supported))] {
-			view := kernel.View(g.As(kernel.Name))
+			view := kernel.Simulate(g.As(kernel.Name))
 			for _, name := range names {
 				index := slices.IndexFunc(checks, func(c *harness.Check) bool { return path.Base(c.ID) == name })
 				if index < 0 {

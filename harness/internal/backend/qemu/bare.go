@@ -15,7 +15,7 @@ import (
 // BareBoot returns a function that boots the kernel on one CPU, without abilab's init, devices or a snapshot. init must
 // be a static program that exits with 0. The benchmark reports its times as multiples of the duration of this boot.
 func (m Machine) BareBoot(ctx context.Context, init []byte) (func() error, error) {
-	shell, err := m.Emulator.Shell(ctx)
+	shell, err := m.Emulator.StartShell(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -122,7 +122,7 @@ func (vm *VM) readFileRange(path string, offset, length uint64) (content []byte,
 
 // crashesOfChildren returns the value for requestArgs.crashesOfChildren.
 func crashesOfChildren(p *backend.Program) uint32 {
-	if p.Crashes != nil && p.Crashes.OfChildren {
+	if p.Crashes != nil && p.Crashes.IncludeChildren {
 		return 1
 	}
 	return 0

@@ -33,10 +33,10 @@ const (
 	requestTimeout = 30 * time.Second
 )
 
-// Emulator is a build of QEMU. Key identifies it in the cache, and Shell opens the toolbox that it runs in.
+// Emulator is a build of QEMU. Key identifies it in the cache, and StartShell opens the toolbox that it runs in.
 type Emulator struct {
 	Key, Version string
-	Shell        toolbox.Opener
+	StartShell   toolbox.Opener
 }
 
 // Machine is a kernel on virtual hardware. It is booted once and saved as a snapshot. Every guest is restored from that
@@ -96,7 +96,7 @@ func (m Machine) scaledTimeout(limit time.Duration) time.Duration {
 
 // Start restores a new guest from the snapshot. Kernel messages from after the restore are written to log.
 func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
-	shell, err := m.Emulator.Shell(ctx)
+	shell, err := m.Emulator.StartShell(ctx)
 	if err != nil {
 		return nil, err
 	}

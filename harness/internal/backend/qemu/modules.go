@@ -35,7 +35,7 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 	if vm.installed[keyWithParameters] {
 		return nil
 	} else if vm.installed[moduleKey] {
-		return fmt.Errorf("%s: %w", action, backend.ErrOtherParameters)
+		return fmt.Errorf("%s: %w", action, backend.ErrLoadedWithOtherParameters)
 	}
 
 	vm.qemu.coverage.AddModule(module)

@@ -118,8 +118,8 @@ func (i Ioctl) Notes() (notes []Note) {
 
 // ambiguousCallers lists the pairs of callers on one kernel that have the same number but different layouts.
 func (i Ioctl) ambiguousCallers() (pairs []string) {
-	for at, v := range i.Views {
-		if earlier := slices.IndexFunc(i.Views[:at], func(other View) bool {
+	for index, v := range i.Views {
+		if earlier := slices.IndexFunc(i.Views[:index], func(other View) bool {
 			return other.Caller.Kernel() == v.Caller.Kernel() && other.Number == v.Number && !other.SameLayout(v)
 		}); earlier >= 0 {
 			pairs = append(pairs, fmt.Sprintf("%s versus %s", v.Caller, i.Views[earlier].Caller))
@@ -160,8 +160,8 @@ func (v View) padding() (holes []string) {
 
 func groupBy(views []View, same func(a, b View) bool) (groups [][]View) {
 	for _, v := range views {
-		if at := slices.IndexFunc(groups, func(group []View) bool { return same(group[0], v) }); at >= 0 {
-			groups[at] = append(groups[at], v)
+		if index := slices.IndexFunc(groups, func(group []View) bool { return same(group[0], v) }); index >= 0 {
+			groups[index] = append(groups[index], v)
 		} else {
 			groups = append(groups, []View{v})
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
-// assemble merges the results for all callers (each an ABI and a width of time_t) into one report.
-func assemble(header string, results []compileResult) Report {
+// mergeResults merges the results for all callers (each an ABI and a width of time_t) into one report.
+func mergeResults(header string, results []compileResult) Report {
 	report := Report{Header: header, Preambles: map[Caller]Preamble{}}
 	indexByName := map[string]int{}
 	for _, result := range results {
@@ -20,13 +20,13 @@ func assemble(header string, results []compileResult) Report {
 		}
 
 		report.Preambles[caller] = result.preamble
-		report.Supplied = append(report.Supplied, result.preamble.supplied()...)
+		report.Supplied = append(report.Supplied, result.preamble.addedHeaders()...)
 		for _, name := range slices.Sorted(maps.Keys(result.failures)) {
 			report.addProblem(name, result.failures[name], caller)
 		}
 
 		for _, name := range result.names {
-			if _, known := indexByName[name]; !known {
+			if _, seen := indexByName[name]; !seen {
 				indexByName[name], report.Ioctls = len(report.Ioctls), append(report.Ioctls, Ioctl{Name: name})
 			}
 			report.Ioctls[indexByName[name]].add(caller, result.views[name])

@@ -21,7 +21,8 @@ type candidate struct {
 	plain bool
 }
 
-// The abilab_* words come from markerMacros. In the preprocessor's output they surround the parts of an ioctl number.
+// markerMacros redefines _IOC and sizeof, so that in the preprocessor's output abilab_* words surround the fields of an
+// ioctl number.
 var (
 	markerWord             = regexp.MustCompile(`\babilab_(number|size|type)(_end)?\b`)
 	assignment             = regexp.MustCompile(`(\w+)\s*=[\s(]*(?:[\w ]+\)[\s(]*)?abilab_number\b`)
@@ -43,8 +44,8 @@ const allNumbers, firstNumberOnly = false, true
 // firstOnly, it stops after the first number.
 func sizeofOperands(expansion string, firstOnly bool) (types []string) {
 	sizeDepth, typeDepth, start := 0, 0, 0
-	for _, at := range markerWord.FindAllStringIndex(expansion, -1) {
-		switch expansion[at[0]:at[1]] {
+	for _, span := range markerWord.FindAllStringIndex(expansion, -1) {
+		switch expansion[span[0]:span[1]] {
 		case "abilab_size":
 			sizeDepth++
 		case "abilab_size_end":
@@ -52,12 +53,12 @@ func sizeofOperands(expansion string, firstOnly bool) (types []string) {
 		case "abilab_type":
 			typeDepth++
 			if typeDepth == 1 {
-				start = at[1]
+				start = span[1]
 			}
 		case "abilab_type_end":
 			typeDepth--
 			if typeDepth == 0 && sizeDepth > 0 {
-				types = append(types, strutil.CollapseSpace(restoreSizeof.Replace(expansion[start:at[0]])))
+				types = append(types, strutil.CollapseSpace(restoreSizeof.Replace(expansion[start:span[0]])))
 			}
 		case "abilab_number_end":
 			if firstOnly {
@@ -95,9 +96,10 @@ func (p preprocessed) candidates(isPlain func(macro) bool) (found []candidate) {
 		found = append(found, c)
 	}
 
-	for _, at := range assignment.FindAllStringSubmatchIndex(p.code, -1) {
+	for _, span := range assignment.FindAllStringSubmatchIndex(p.code, -1) {
 		found = append(found, candidate{
-			name: p.code[at[2]:at[3]], types: sizeofOperands(p.code[at[3]:], firstNumberOnly), maybeVariable: true,
+			name: p.code[span[2]:span[3]], types: sizeofOperands(p.code[span[3]:], firstNumberOnly),
+			maybeVariable: true,
 		})
 	}
 
@@ -122,9 +124,9 @@ func (p preprocessed) undefinedWrapperErrors() map[string]string {
 
 // isWrapper reports whether a macro with parameters is used to define ioctls, and is not an ioctl itself.
 func (p preprocessed) isWrapper(m macro, types []string) bool {
-	use := regexp.MustCompile(`\b` + m.name + `\b`)
+	namePattern := regexp.MustCompile(`\b` + m.name + `\b`)
 	isParameter := func(t string) bool { return strings.Contains(subscript.ReplaceAllString(t, ""), parameterMarker) }
-	usesMacro := func(other macro) bool { return other.name != m.name && use.MatchString(other.body) }
+	usesMacro := func(other macro) bool { return other.name != m.name && namePattern.MatchString(other.body) }
 	takesAnyNr := len(types) == 0 && commandIsParameter.MatchString(p.expansions[m.name])
 	return wrapperName.MatchString(m.name) || takesAnyNr ||
 		slices.ContainsFunc(types, isParameter) || slices.ContainsFunc(p.macros, usesMacro)

@@ -130,8 +130,7 @@ func (cp *compilation) expand(ctx context.Context, macros []macro) (err error) {
 	})
 
 	cp.expansions = expansions
-	// Report a macro that failed to expand only if it may be an ioctl: it has no parameters or mentions _IO, and it
-	// does not use _Pragma.
+	// Drop the errors of macros that cannot be ioctls: a function-like macro without _IO, or any macro with _Pragma.
 	for _, m := range macros {
 		if m.isFunctionLike() && !strings.Contains(m.body, "_IO") || strings.Contains(m.body, "_Pragma") {
 			delete(cp.failures, m.name)

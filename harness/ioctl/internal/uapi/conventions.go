@@ -28,8 +28,8 @@ type knownHeader struct {
 	PlainType uint64 `toml:"plain_type"`
 	// Include are the headers that define the types.
 	Include []File `toml:"include"`
-	// Types maps the type that the argument points to, to the names of the ioctls. It is void for an ioctl that takes
-	// a value or nothing, or that no driver implements.
+	// Types has, for each type, the names of the ioctls whose argument points to it. The type is void for an ioctl that
+	// takes a value or nothing, or that no driver implements.
 	Types map[string]string `toml:"types"`
 
 	typeOf map[string]string // by ioctl
@@ -67,20 +67,20 @@ func knownHeadersMatching(header File, macros []macro) (found matchingHeaders) {
 		defined[m.name] = true
 	}
 
-	for _, known := range knownHeaders() {
+	for _, entry := range knownHeaders() {
 		count := 0
-		for ioctl := range known.typeOf {
+		for ioctl := range entry.typeOf {
 			if defined[ioctl] {
 				count++
 			}
 		}
 
 		// One matching ioctl could be a coincidence, unless the file's name matches too.
-		isCopy := count > 1 || slices.ContainsFunc(known.Names, func(name string) bool {
+		mayBeCopy := count > 1 || slices.ContainsFunc(entry.Names, func(name string) bool {
 			return header.is(path.Base(name))
 		})
-		if slices.ContainsFunc(known.Names, header.is) || isCopy && 2*count > len(known.typeOf) {
-			found = append(found, known)
+		if slices.ContainsFunc(entry.Names, header.is) || mayBeCopy && 2*count > len(entry.typeOf) {
+			found = append(found, entry)
 		}
 	}
 	return found
@@ -89,19 +89,19 @@ func knownHeadersMatching(header File, macros []macro) (found matchingHeaders) {
 // is reports whether a file is the named kernel header, or a user's copy of it.
 func (f File) is(name string) bool { return strings.HasSuffix("/"+string(f), "/"+name) }
 
-func (c matchingHeaders) argumentType(ioctl string) string {
+func (headers matchingHeaders) argumentType(ioctl string) string {
 	ioctl, _, _ = strings.Cut(ioctl, "(")
-	for _, known := range c {
-		if argumentType := known.typeOf[ioctl]; argumentType != "" {
+	for _, entry := range headers {
+		if argumentType := entry.typeOf[ioctl]; argumentType != "" {
 			return argumentType
 		}
 	}
 	return ""
 }
 
-func (c matchingHeaders) includes() (files []File) {
-	for _, known := range c {
-		files = append(files, known.Include...)
+func (headers matchingHeaders) includes() (files []File) {
+	for _, entry := range headers {
+		files = append(files, entry.Include...)
 	}
 	return files
 }
@@ -115,10 +115,10 @@ var (
 )
 
 // isPlainNumberIoctl reports whether a macro that does not use _IO is an ioctl.
-func (c matchingHeaders) isPlainNumberIoctl(m macro) bool {
+func (headers matchingHeaders) isPlainNumberIoctl(m macro) bool {
 	if m.isFunctionLike() || rangeLimit.MatchString(m.name) {
 		return false
-	} else if c.argumentType(m.name) != "" || privateNumber.MatchString(m.body) {
+	} else if headers.argumentType(m.name) != "" || privateNumber.MatchString(m.body) {
 		return true
 	}
 
@@ -128,10 +128,10 @@ func (c matchingHeaders) isPlainNumberIoctl(m macro) bool {
 	}
 
 	number, _ := strconv.ParseUint(digits[1], 16, 16)
-	hasType := func(known knownHeader) bool { return known.PlainType == number>>8 }
+	hasSameHighByte := func(entry knownHeader) bool { return entry.PlainType == number>>8 }
 	looksLikeIoctl := ioctlName.MatchString(m.name) && !otherConstant.MatchString(m.name) &&
 		bits.OnesCount64(number) > 1 // a single bit is a flag
-	return number>>8 != 0 && (slices.ContainsFunc(c, hasType) || looksLikeIoctl)
+	return number>>8 != 0 && (slices.ContainsFunc(headers, hasSameHighByte) || looksLikeIoctl)
 }
 
 // xenTypes are the types that the headers in xen/ take from xen/interface, which the kernel does not export.

@@ -16,13 +16,13 @@ func TestArgumentFilesHaveNoUnknownKeyOrRepeatedIoctl(t *testing.T) {
 		}
 	}
 
-	for _, known := range knownHeaders() {
+	for _, entry := range knownHeaders() {
 		count := 0
-		for _, ioctls := range known.Types {
+		for _, ioctls := range entry.Types {
 			count += len(strings.Fields(ioctls))
 		}
-		if count == 0 || count != len(known.typeOf) {
-			t.Errorf("%v names %d ioctls, of which %d are distinct", known.Names, count, len(known.typeOf))
+		if count == 0 || count != len(entry.typeOf) {
+			t.Errorf("%v names %d ioctls, of which %d are distinct", entry.Names, count, len(entry.typeOf))
 		}
 	}
 }

@@ -60,11 +60,11 @@ func readRecords(object []byte, records map[int]record) error {
 			return err
 		}
 
-		records[index] = toDWARFRecord(dwarfType)
+		records[index] = recordFromDWARF(dwarfType)
 	}
 }
 
-func toDWARFRecord(dwarfType dwarf.Type) (r record) {
+func recordFromDWARF(dwarfType dwarf.Type) (r record) {
 	if members, ok := dwarfType.(*dwarf.StructType); ok {
 		for _, member := range members.Field {
 			switch t := member.Type.(type) {

@@ -68,8 +68,8 @@ func (sc *includeScanner) scan(file File, reachedFiles map[File]bool) error {
 		return sc.scanSystemHeader(string(file))
 	}
 
-	_, known := sc.texts[file]
-	if reachedFiles[file] || known && reachedFiles == nil {
+	_, scanned := sc.texts[file]
+	if reachedFiles[file] || scanned && reachedFiles == nil {
 		return nil
 	}
 
@@ -183,15 +183,15 @@ func collectSources(ctx context.Context, h Header, c *cache.Cache, systemDirs []
 	return s, err
 }
 
-// strippedHeaders returns empty versions of the headers whose #include lines headers_install removes, and of the one
-// that xenTypes replaces.
+// strippedHeaders returns empty stand-ins for headers that exist only inside a kernel tree. headers_install removes the
+// #include lines of the first two, and xenTypes has the types of the third.
 func strippedHeaders() map[string][]byte {
 	return map[string][]byte{"linux/compiler.h": nil, "linux/compiler_types.h": nil, "xen/interface/xen.h": nil}
 }
 
 // useInPlace is for a compiler that reads the user's files where they are, instead of copies. It returns the host paths
 // that the compiler must be able to read, and the folders to search.
-func (sc *includeScanner) useInPlace(ctx context.Context, c *cache.Cache) ([]string, []build.Headers, error) {
+func (sc *includeScanner) useInPlace(ctx context.Context, c *cache.Cache) ([]string, []build.CachedDir, error) {
 	hostPaths := slices.Clone(sc.userDirs)
 	for file := range sc.texts {
 		// readC has accepted the file, so a NUL byte means that it is UTF-16.
@@ -201,9 +201,9 @@ func (sc *includeScanner) useInPlace(ctx context.Context, c *cache.Cache) ([]str
 		hostPaths = append(hostPaths, string(file), filepath.Dir(string(file)))
 	}
 
-	var headers []build.Headers
+	var headers []build.CachedDir
 	for _, dir := range sc.userDirs {
-		headers = append(headers, build.Headers{Dir: dir})
+		headers = append(headers, build.CachedDir{Dir: dir})
 	}
 
 	stripped, err := build.StoreHeaders(ctx, c, strippedHeaders())
@@ -211,16 +211,16 @@ func (sc *includeScanner) useInPlace(ctx context.Context, c *cache.Cache) ([]str
 }
 
 // copyTo copies the scanned files into the cache, and returns the folders to search.
-func (sc *includeScanner) copyTo(ctx context.Context, c *cache.Cache) ([]build.Headers, error) {
+func (sc *includeScanner) copyTo(ctx context.Context, c *cache.Cache) ([]build.CachedDir, error) {
 	copies := strippedHeaders()
 	for file, text := range sc.texts {
 		copies[copiesFolder+string(file)] = []byte(text)
 	}
 
 	root, err := build.StoreHeaders(ctx, c, copies)
-	var headers []build.Headers
+	var headers []build.CachedDir
 	for _, dir := range sc.userDirs {
-		headers = append(headers, build.Headers{Dir: filepath.Join(root.Dir, copiesFolder, dir), Key: root.Key})
+		headers = append(headers, build.CachedDir{Dir: filepath.Join(root.Dir, copiesFolder, dir), Key: root.Key})
 	}
 	return append(headers, root), err
 }

@@ -85,7 +85,7 @@ func (v View) same(other View) bool { return v.Number == other.Number && v.SameL
 // Verdict says whether a driver handles a 32-bit caller correctly.
 type Verdict string
 
-// The verdicts.
+// The verdicts. Translated means that the driver handles the 32-bit call correctly.
 const (
 	Translated   Verdict = "translated"
 	Broken       Verdict = "broken"
@@ -121,8 +121,8 @@ type Ioctl struct {
 
 // View returns what one caller sees.
 func (i Ioctl) View(caller Caller) (View, bool) {
-	if at := slices.IndexFunc(i.Views, func(v View) bool { return v.Caller == caller }); at >= 0 {
-		return i.Views[at], true
+	if index := slices.IndexFunc(i.Views, func(v View) bool { return v.Caller == caller }); index >= 0 {
+		return i.Views[index], true
 	}
 	return View{}, false
 }
@@ -153,10 +153,10 @@ type Report struct {
 }
 
 func (r *Report) addProblem(name, reason string, caller Caller) {
-	at := slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Name == name && p.Reason == reason })
-	if at < 0 {
+	index := slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Name == name && p.Reason == reason })
+	if index < 0 {
 		r.Problems = append(r.Problems, Problem{name, []Caller{caller}, reason})
-	} else if !slices.Contains(r.Problems[at].Callers, Caller{ABI: caller.ABI}) {
-		r.Problems[at].Callers = append(r.Problems[at].Callers, caller)
+	} else if !slices.Contains(r.Problems[index].Callers, Caller{ABI: caller.ABI}) {
+		r.Problems[index].Callers = append(r.Problems[index].Callers, caller)
 	}
 }

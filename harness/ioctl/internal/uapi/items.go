@@ -58,8 +58,8 @@ func compileSnippets(
 		var source strings.Builder
 		source.WriteString(preamble)
 
-		for i, it := range group {
-			fmt.Fprintf(&source, "#line 1 \"%s%d\"\n%s", snippetFilePrefix, i, it.text)
+		for i, s := range group {
+			fmt.Fprintf(&source, "#line 1 \"%s%d\"\n%s", snippetFilePrefix, i, s.text)
 		}
 
 		err := compile(source.String())
@@ -101,15 +101,15 @@ func compileSnippets(
 // not be compiled one by one, because an error in another snippet cannot make a type incomplete. This saves dozens of
 // compiler runs for kvm.h.
 func dropIncompleteTypeUsers(group []snippet, diagnostics [][]string, failures map[string]string) (rest []snippet) {
-	for i, it := range group {
-		at := slices.IndexFunc(diagnostics, func(o []string) bool {
-			return strings.HasPrefix(o[1], fmt.Sprintf("%s%d:", snippetFilePrefix, i)) &&
-				strings.Contains(o[2], "incomplete type")
+	for i, s := range group {
+		index := slices.IndexFunc(diagnostics, func(diagnostic []string) bool {
+			return strings.HasPrefix(diagnostic[1], fmt.Sprintf("%s%d:", snippetFilePrefix, i)) &&
+				strings.Contains(diagnostic[2], "incomplete type")
 		})
-		if at >= 0 {
-			failures[it.name] = diagnostics[at][2]
+		if index >= 0 {
+			failures[s.name] = diagnostics[index][2]
 		} else {
-			rest = append(rest, it)
+			rest = append(rest, s)
 		}
 	}
 	return rest
@@ -119,11 +119,11 @@ func dropIncompleteTypeUsers(group []snippet, diagnostics [][]string, failures m
 // must be compiled alone, because its error may only be a result of an error in an earlier snippet.
 func splitGroup(group []snippet, messages string) (groups [][]snippet) {
 	var rest []snippet
-	for i, it := range group {
+	for i, s := range group {
 		if strings.Contains(messages, fmt.Sprintf("%s%d:", snippetFilePrefix, i)) {
-			groups = append(groups, []snippet{it})
+			groups = append(groups, []snippet{s})
 		} else {
-			rest = append(rest, it)
+			rest = append(rest, s)
 		}
 	}
 

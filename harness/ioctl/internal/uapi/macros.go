@@ -22,7 +22,8 @@ const markerMacros = `#undef _IOC
 #define sizeof(...) abilab_type __VA_ARGS__ abilab_type_end
 `
 
-// disableDecoders keeps a macro that extracts part of a number from being recognised as an ioctl.
+// disableDecoders makes _IOC_NR and the like expand to 0, so that a macro such as _IOC_NR(FOO) is not taken for an
+// ioctl.
 const disableDecoders = `#undef _IOC_DIR
 #undef _IOC_TYPE
 #undef _IOC_NR

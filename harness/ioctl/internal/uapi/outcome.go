@@ -22,7 +22,7 @@ func (r Report) Count(verdict Verdict) (count int) {
 	return count
 }
 
-// Unportable returns how many ioctls differ between callers.
+// Unportable returns how many ioctls differ in number or layout between ABIs or widths of time_t.
 func (r Report) Unportable() (count int) {
 	for _, ioctl := range r.Ioctls {
 		if len(ioctl.Differs()) > 0 {
@@ -50,7 +50,7 @@ func (r Report) Outcome(calledDriver bool) (faulty bool, untested error) {
 	return false, r.untypedError()
 }
 
-// unprovedError returns an error if the proofs are not enough for a pass.
+// unprovedError returns an error if the test calls to the driver did not show enough for a pass.
 func (r Report) unprovedError() error {
 	var faulted, unproved []string
 	for _, ioctl := range r.Ioctls {
@@ -83,9 +83,9 @@ func (i Ioctl) hasProof(test func(Proof) bool) bool {
 func (i Ioctl) isUntyped() bool { return i.Views[0].Argument == nil }
 
 func abbreviatedList(names []string) string {
-	const shown = 4
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	const maxShown = 4
+	if len(names) > maxShown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxShown], ", "), len(names)-maxShown)
 	}
 	return strings.Join(names, ", ")
 }

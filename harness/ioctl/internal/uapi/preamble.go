@@ -106,8 +106,8 @@ func (p Preamble) source(beforeHeader string) string {
 	return p.Settings() + p.Prerequisites(p.Include) + beforeHeader + p.Include(p.Header) + p.ExtraIncludes()
 }
 
-// supplied names the headers that were added because something did not compile without them.
-func (p Preamble) supplied() (names []string) {
+// addedHeaders names the headers that were added because something did not compile without them.
+func (p Preamble) addedHeaders() (names []string) {
 	p.typeHeaders = nil // the header itself does not need them
 	added := strings.Join(prerequisites[1:p.lastPrerequisite+1], "") + p.ExtraIncludes()
 	for _, match := range includeLine.FindAllStringSubmatch(added, -1) {

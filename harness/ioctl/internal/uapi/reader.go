@@ -85,7 +85,7 @@ func (r *Reader) Read(ctx context.Context, h Header) (Report, error) {
 	if err := work.Wait(); err != nil {
 		return Report{}, err
 	}
-	return assemble(h.Name, slices.Concat(results...)), nil
+	return mergeResults(h.Name, slices.Concat(results...)), nil
 }
 
 // compileResult is a compilation, or the error that the header itself caused.

@@ -29,10 +29,10 @@ func (f File) Include() string {
 // Sources are the files that are needed to compile a header.
 type Sources struct {
 	Header, SetupFile File
-	// SetupIncludesHeader is set if the setup file includes the header, which may have no include guard.
+	// SetupIncludesHeader is set if the --setup file includes the header, which may have no include guard.
 	SetupIncludesHeader bool
-	// Headers make the user's files visible to a compiler.
-	Headers []build.Headers
+	// Headers are the include folders in which the compiler finds the user's files.
+	Headers []build.CachedDir
 
 	defines  []string
 	includes []File

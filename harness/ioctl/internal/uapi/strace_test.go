@@ -79,18 +79,18 @@ func TestSurveyAgainstStrace(t *testing.T) {
 			}
 
 			total++
-			at := slices.IndexFunc(r.Ioctls, func(i uapi.Ioctl) bool { return i.Name == name })
-			if at < 0 {
+			index := slices.IndexFunc(r.Ioctls, func(i uapi.Ioctl) bool { return i.Name == name })
+			if index < 0 {
 				t.Logf("%s of %s is not found", name, header)
 				continue
 			}
 
 			found++
-			expectNumber(t, r.Ioctls[at], target.AMD64, number)
+			expectNumber(t, r.Ioctls[index], target.AMD64, number)
 			if compatNumber, ok := compat[header][name]; ok {
-				expectNumber(t, r.Ioctls[at], target.I386, compatNumber)
+				expectNumber(t, r.Ioctls[index], target.I386, compatNumber)
 			}
-			if r.Ioctls[at].Views[0].Argument != nil {
+			if r.Ioctls[index].Views[0].Argument != nil {
 				typed++
 			}
 		}

@@ -44,7 +44,7 @@ func TargetsToCompare(selected []target.Target) (compared []target.Target, err e
 // CheckNoneDropped returns an error if TargetsToCompare left out an arch, ABI or libc that the user named.
 func CheckNoneDropped(selection target.Selection, selected, compared []target.Target) error {
 	for _, t := range selected {
-		for _, part := range []struct {
+		for _, selector := range []struct {
 			flagValue, name string
 			same            func(target.Target) bool
 		}{
@@ -52,8 +52,8 @@ func CheckNoneDropped(selection target.Selection, selected, compared []target.Ta
 			{selection.ABI, "--abi " + string(t.ABI), func(c target.Target) bool { return c.ABI == t.ABI }},
 			{selection.Libc, "--libc " + string(t.Libc), func(c target.Target) bool { return c.Libc == t.Libc }},
 		} {
-			if !target.IsAll(part.flagValue) && !slices.ContainsFunc(compared, part.same) {
-				return fmt.Errorf("%s would not be tested: %s", part.name, whatIsCompared)
+			if !target.IsAll(selector.flagValue) && !slices.ContainsFunc(compared, selector.same) {
+				return fmt.Errorf("%s would not be tested: %s", selector.name, whatIsCompared)
 			}
 		}
 	}

@@ -151,7 +151,7 @@ func (i Ioctl) proofLines() (text string) {
 // "*" marks a field that differs between the columns.
 func fieldRows(columns [][]View) (rows [][]string) {
 	byName := map[string][]string{}
-	for at, column := range columns {
+	for index, column := range columns {
 		for _, field := range column[0].Argument.Fields() {
 			if field.Name == "" {
 				continue
@@ -163,9 +163,9 @@ func fieldRows(columns [][]View) (rows [][]string) {
 				rows = append(rows, byName[field.Name])
 			}
 
-			byName[field.Name][at+1] = fmt.Sprintf("%d+%d", field.Offset/8, field.Type.Size)
+			byName[field.Name][index+1] = fmt.Sprintf("%d+%d", field.Offset/8, field.Type.Size)
 			if field.Width > 0 {
-				byName[field.Name][at+1] = fmt.Sprintf("bit %d+%d", field.Offset, field.Width)
+				byName[field.Name][index+1] = fmt.Sprintf("bit %d+%d", field.Offset, field.Width)
 			}
 		}
 	}

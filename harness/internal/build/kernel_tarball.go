@@ -53,7 +53,7 @@ func (c Compiler) PackagedKernel(
 		return nil, err
 	}
 
-	k, err := kernel.Built(Workspace{Dir: dir}.objPath(), filepath.Join(dir, "source"))
+	k, err := kernel.ReadBuildDir(Workspace{Dir: dir}.objPath(), filepath.Join(dir, "source"))
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func (w Workspace) SaveKernel(k *kernel.Kernel, source, dir string) error {
 
 // SavedKernel returns the kernel that SaveKernel put in dir.
 func SavedKernel(dir string) (*kernel.Kernel, error) {
-	k, err := kernel.Built(dir+"/objects", dir+"/source")
+	k, err := kernel.ReadBuildDir(dir+"/objects", dir+"/source")
 	if err == nil {
 		k.Flags, err = cache.ReadJSON[[]string](filepath.Join(dir, savedFlagsFile))
 	}
