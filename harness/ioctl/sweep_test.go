@@ -106,7 +106,7 @@ func TestENOTTYCheckFindsIoctlsThatOnlyANativeCallerReaches(t *testing.T) {
 	g := NewWithT(t)
 	deviations, err := known.Parse(`format = 1
 		[[deviation]]
-		checks = ["test/enotty/enotty/SWEPT_UNMAPPED", "test/enotty/einval/SWEPT_NATIVE_ONLY"]
+		checks = ["test/enotty/enotty/SWEPT_NO_COMPAT_CASE", "test/enotty/einval/SWEPT_NATIVE_ONLY"]
 		component = "kernel"
 		facts = { result = "ENOTTY" }
 		reason = "The test driver has this bug on purpose."
@@ -117,7 +117,7 @@ func TestENOTTYCheckFindsIoctlsThatOnlyANativeCallerReaches(t *testing.T) {
 	g.Expect(outcomesOf(items)).To(Equal(map[string]string{
 		"enotty/SWEPT_CORRECT":                "pass",
 		"enotty/SWEPT_NATIVE_ONLY":            `fail "ENOTTY"`,
-		"enotty/SWEPT_UNMAPPED":               `known "ENOTTY"`,
+		"enotty/SWEPT_NO_COMPAT_CASE":               `known "ENOTTY"`,
 		"enotty/SWEPT_WRONG_NUMBER_PASSED_ON": `fail "ENOTTY"`,
 		"enotty/SWEPT_UNIMPLEMENTED":          "unproven",
 		"enotty/SWEPT_BLOCKS":                 "pass",

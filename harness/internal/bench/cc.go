@@ -35,7 +35,7 @@ func timeCC(ctx context.Context, env *benchEnv) ([]row, error) {
 		return nil, err
 	}
 	return []row{{
-		unit: "runs of gcc alone", value: seconds[1] / seconds[0],
+		unit: "times plain gcc's time", value: seconds[1] / seconds[0],
 		note: fmt.Sprintf("%.3g s, compared with %.3g s", seconds[1], seconds[0]),
 	}}, nil
 }

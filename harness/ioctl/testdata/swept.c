@@ -26,7 +26,7 @@ static long native_ioctl(struct file *file, unsigned int command, unsigned long 
 	case SWEPT_NATIVE_ONLY:
 	case SWEPT_AFTER_HANG_UP:
 		return put_user(7, (u32 __user *)argument);
-	case SWEPT_UNMAPPED:
+	case SWEPT_NO_COMPAT_CASE:
 	case SWEPT_WRONG_VALUE:
 		return put_user(7, (long __user *)argument);
 	case SWEPT_WRONG_NUMBER_PASSED_ON:

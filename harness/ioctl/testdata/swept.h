@@ -4,7 +4,7 @@
 
 #define SWEPT_CORRECT _IOR('s', 0, __u32)
 #define SWEPT_NATIVE_ONLY _IOR('s', 1, __u32)
-#define SWEPT_UNMAPPED _IOR('s', 2, long)
+#define SWEPT_NO_COMPAT_CASE _IOR('s', 2, long)
 #define SWEPT_WRONG_NUMBER_PASSED_ON _IOW('s', 3, long)
 #define SWEPT_UNIMPLEMENTED _IOR('s', 4, __u32)
 #define SWEPT_BLOCKS _IO('s', 5)

@@ -136,6 +136,9 @@ func (a *argument) walk(t typePair, pos field) {
 		return
 	}
 
+	usage := a.layoutPerABI[native].Usage
+	t = typePair{usage.WithUsedMember(t[native]), usage.WithUsedMember(t[compat])}
+
 	switch pos.kind = t[native].Kind; pos.kind {
 	case uapi.Struct, uapi.Union:
 		a.addHoles(t, pos)

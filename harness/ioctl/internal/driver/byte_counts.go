@@ -56,7 +56,7 @@ func (c *comparison) nativeSizeReturned() string {
 
 		returned := map[int64]bool{}
 		for _, t := range c.finished {
-			if _, compatCall := c.callsOfStep(t, t.testedIndex); t.purpose == comparesCalls && compatCall.ok() &&
+			if _, compatCall := c.callsOfStep(t, t.testedIndex); t.purpose == comparesResults && compatCall.ok() &&
 				compatCall.wrote(compat, f) {
 				returned[f.get(compat, compatCall.after)] = true
 			}
@@ -113,7 +113,7 @@ func (c *comparison) unconvertedSizeIn(
 	isConverted, reason := false, ""
 	for _, t := range c.finished {
 		nativeCall, compatCall := c.callsOfStep(t, t.testedIndex)
-		if t.purpose != comparesCalls || nativeCall.errno == syscall.EFAULT ||
+		if t.purpose != comparesResults || nativeCall.errno == syscall.EFAULT ||
 			nativeCall.outcome() != compatCall.outcome() {
 			continue
 		}

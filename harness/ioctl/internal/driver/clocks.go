@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"strings"
 )
 
 // A clock or a counter has different values in each guest. It can still be judged within one guest: the 32-bit caller's
@@ -55,6 +56,15 @@ func (c *comparison) isClock(t *trial, f *field) bool {
 	return !slices.ContainsFunc(c.nativeRuns, func(r run) bool { return !isMonotonic(sampledValues(t, r, native, f)) })
 }
 
+// differBySeconds reports whether two values of a timestamp's tv_sec differ only because the guests made the call at
+// different moments. The fraction of the second then varies between native runs, but tv_sec may by chance not.
+func (c *comparison) differBySeconds(resultKey string, x, y int64) bool {
+	const maxSeconds = 30
+	timestamp, isSeconds := strings.CutSuffix(resultKey, "tv_sec")
+	return isSeconds && (c.nondeterministic[timestamp+"tv_nsec"] || c.nondeterministic[timestamp+"tv_usec"]) &&
+		min(x, y) > 0 && max(x, y)-min(x, y) <= maxSeconds
+}
+
 // noteClocks marks clock fields as nondeterministic, so that no second native run is needed.
 func (c *comparison) noteClocks(t *trial) {
 	for i := range c.fields {
@@ -67,7 +77,8 @@ func (c *comparison) noteClocks(t *trial) {
 func (c *comparison) compareClocks(t *trial) {
 	for i := range c.fields {
 		f := &c.fields[i]
-		if !c.nondeterministic[f.path] || f.unionMember != noUnionMember || !c.isClock(t, f) {
+		if !c.nondeterministic[f.path] || f.unionMember != noUnionMember || c.mayHaveAnotherLayout(f) ||
+			!c.isClock(t, f) {
 			continue
 		}
 

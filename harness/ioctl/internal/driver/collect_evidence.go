@@ -16,7 +16,7 @@ func (c *comparison) collectEvidence() evidence {
 	for _, t := range c.finished {
 		switch {
 		case c.resultsDiffered[t]:
-		case t.purpose == comparesCalls:
+		case t.purpose == comparesResults:
 			c.noteOutputs(t, e)
 			if t.changedField != noField {
 				e.in[t.changedField] = max(e.in[t.changedField], c.inputEvidence(t))
@@ -35,9 +35,13 @@ func (c *comparison) collectEvidence() evidence {
 	c.clearIgnoredIfFieldIsUsed(e)
 
 	for i := range c.fields {
-		if f := &c.fields[i]; e.written[i] && e.out[i] == noEvidence && c.zeroCouldHideBug(f) &&
-			c.sourceShowsZeroIsCorrect(f) {
+		f := &c.fields[i]
+		if e.written[i] && e.out[i] == noEvidence && c.zeroCouldHideBug(f) &&
+			(c.sourceShowsZeroIsCorrect(f) || c.isListedAsUnused(f)) {
 			e.out[i] = isAlwaysZero
+		}
+		if e.in[i] == noEvidence && c.isListedAsUnused(f) && !c.isStoredNatively(i) {
+			e.in[i] = isIgnored
 		}
 	}
 
@@ -49,6 +53,20 @@ func (c *comparison) collectEvidence() evidence {
 		}
 	}
 	return e
+}
+
+func (c *comparison) isListedAsUnused(f *field) bool {
+	return c.layoutPerABI[native].Usage.Unused.Contain(f.name())
+}
+
+// isStoredNatively reports whether a native call stored a field in kernel memory. An older or newer kernel may do that
+// with a field that is listed as unused.
+func (c *comparison) isStoredNatively(index int) bool {
+	return slices.ContainsFunc(c.finished, func(t *trial) bool {
+		hasMarker := func(w changedWord) bool { return bytes.Contains(w.bytes(), markerBytes(t, &c.fields[index])) }
+		return t.purpose == comparesKernelWrites && t.changedField == index &&
+			slices.ContainsFunc(changedWords(t, t.firstNativeRun), hasMarker)
+	})
 }
 
 // clearIgnoredIfFieldIsUsed removes the evidence that a field is ignored if the driver uses that field in another call.

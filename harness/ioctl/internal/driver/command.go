@@ -51,6 +51,11 @@ func newCommand(name string, layoutPerABI [2]uapi.View, header *headerPair, use 
 	c.markerOffset = int64(crc32.ChecksumIEEE([]byte(name)) % 32)
 	if c.argument = valueArgument(layoutPerABI); use.takesPointer {
 		c.argument = newArgument(layoutPerABI, func(f *field) (typePair, bool, bool) {
+			if name := layoutPerABI[native].Usage.VoidPointee; name != "" && f.kind == uapi.Pointer {
+				pointee, found := header.structNamed(name)
+				return pointee, found, true
+			}
+
 			pointee, found, isDocumented := header.guessPointee(f)
 			return pointee, found && !slices.Contains(use.wrongGuesses, f.path), isDocumented
 		})

@@ -44,6 +44,13 @@ func (d difference) dependsOnValues() bool {
 
 func (d difference) isUnknownCommand() bool { return d.resultKey == unknownCommandKey }
 
+// step returns the call whose result differs.
+func (d difference) step() *step { return cmp.Or(d.getter, d.trial.testedStep()) }
+
+func (d difference) isInABIDependentField() bool {
+	return d.field != nil && d.step().command.layoutPerABI[native].Usage.ABIDependent.Contain(d.field.name())
+}
+
 const unknownCommandKey = "the command"
 
 // comparison compares one 32-bit run with all the native runs.
@@ -125,7 +132,7 @@ func (ex *executor) compareIgnoringUnions(
 }
 
 func (c *comparison) add(d difference) {
-	if c.nondeterministic[d.resultKey] && !d.unwritten {
+	if c.nondeterministic[d.resultKey] && !d.unwritten || d.isInABIDependentField() {
 		return
 	}
 
@@ -155,7 +162,7 @@ func (c *comparison) isStable(t *trial, index int) bool {
 func (c *comparison) compareTrial(t *trial) {
 	nativeCall, compatCall := c.callsOfStep(t, t.testedIndex)
 	switch {
-	case t.purpose == callsOnlyHelper || t.purpose == callsBogusNumber:
+	case t.purpose == callsOnlyHelper || t.purpose == callsUndefinedCmd:
 	case !c.isStable(t, t.testedIndex):
 		c.resultsDiffered[t] = true
 	case t.purpose == comparesKernelWrites:

@@ -52,6 +52,21 @@ func (d fakeDriver) run(c *command, trials []*trial, abi side) run {
 	return r
 }
 
+// verdictOf compares a native run on each of nativeDrivers with a 32-bit run on compatDriver.
+func verdictOf(span *command, nativeDrivers []fakeDriver, compatDriver fakeDriver) uapi.Proof {
+	trials := spanTrials(span)
+	var nativeRuns []run
+	for _, d := range nativeDrivers {
+		nativeRuns = append(nativeRuns, d.run(span, trials, native))
+	}
+
+	result := (&executor{}).compare(span, trials, nativeRuns, compatDriver.run(span, trials, compat), map[string]bool{})
+	if len(result.differences) > 0 {
+		return uapi.Proof{Verdict: uapi.Broken, Evidence: result.differences[0].String()}
+	}
+	return result.conclude()
+}
+
 func TestVerdictForEachKindOfResult(t *testing.T) {
 	sets := func(start, length int64) fakeDriver { return fakeDriver{fields: values{0: start, 1: length}} }
 	fails := func(errno syscall.Errno) fakeDriver { return fakeDriver{errno: errno} }
@@ -89,19 +104,12 @@ func TestVerdictForEachKindOfResult(t *testing.T) {
 			native: sets(5, 100), again: sets(5, 300), compat: sets(5, 9999), want: "inconclusive: length",
 		},
 	} {
-		span := spanCommand()
-		trials := spanTrials(span)
-		nativeRuns := []run{c.native.run(span, trials, native)}
+		nativeDrivers := []fakeDriver{c.native}
 		if c.again.fields != nil {
-			nativeRuns = append(nativeRuns, c.again.run(span, trials, native))
+			nativeDrivers = append(nativeDrivers, c.again)
 		}
 
-		result := (&executor{}).compare(span, trials, nativeRuns, c.compat.run(span, trials, compat), map[string]bool{})
-		got := result.conclude()
-		if len(result.differences) > 0 {
-			got = uapi.Proof{Verdict: uapi.Broken, Evidence: result.differences[0].String()}
-		}
-
+		got := verdictOf(spanCommand(), nativeDrivers, c.compat)
 		verdict, wantEvidence, _ := strings.Cut(c.want, ": ")
 		if string(got.Verdict) != verdict || !strings.Contains(got.Evidence, wantEvidence) {
 			t.Errorf("%s: got %s: %s; want %s", name, got.Verdict, got.Evidence, c.want)

@@ -6,8 +6,9 @@ import (
 	"slices"
 )
 
-// The search follows the native handler, so it cannot see a condition that only the compat handler checks. In the
-// user's own modules, the trace of the 32-bit run shows such conditions, and the next search makes trials for them.
+// The search for arguments (coverage-guided fuzzing) traces only the native handler, so it misses conditions that only
+// the compat handler checks. In the user's own modules, the trace of the 32-bit run shows such conditions, and the next
+// search makes test calls that satisfy them.
 
 // compatHints is what 32-bit runs have shown about the compat handler.
 type compatHints struct {
@@ -20,7 +21,7 @@ type compatHints struct {
 
 // compatTrace returns the trace of a trial's call by the 32-bit caller, or nil.
 func (c *comparison) compatTrace(t *trial) *trace {
-	if t == nil || c.compatRun.calls[t] == nil || t.testedStep().byNativeHelper || t.purpose == callsBogusNumber {
+	if t == nil || c.compatRun.calls[t] == nil || t.testedStep().byNativeHelper || t.purpose == callsUndefinedCmd {
 		return nil
 	}
 	return c.compatRun.calls[t][t.testedIndex].trace
@@ -63,7 +64,7 @@ func (c *comparison) untriedValues() map[int][]int64 {
 	candidateSearch := &search{command: c.command}
 	for _, t := range c.finished {
 		tr, parent := c.compatTrace(t), c.compatTrace(t.parent)
-		if _, isSize := c.sizes[t.changedField]; !isSize && t.purpose == comparesCalls && tr != nil && parent != nil {
+		if _, isSize := c.sizes[t.changedField]; !isSize && t.purpose == comparesResults && tr != nil && parent != nil {
 			candidateSearch.learnFromComparisons(t, compat,
 				slices.DeleteFunc(slices.Clone(tr.comparisons), func(e event) bool {
 					return wasEqual[e.address] || !isCompatCode(e.address)
@@ -106,7 +107,7 @@ func (c *comparison) unmutatedCalls() (trials []*trial) {
 
 	for _, t := range c.finished {
 		isKnown := func(old *trial) bool { return old.key() == t.key() }
-		if t.purpose == comparesCalls && t.ok() && t.testedStep().isOrdinaryCall() && !c.resultsDiffered[t] &&
+		if t.purpose == comparesResults && t.ok() && t.testedStep().isOrdinaryCall() && !c.resultsDiffered[t] &&
 			!c.onlyReturnsData() && len(trials) < maxCalls && cover(t) &&
 			!slices.ContainsFunc(c.callsToMutate, isKnown) {
 			trials = append(trials, t)

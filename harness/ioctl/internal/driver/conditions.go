@@ -30,7 +30,7 @@ func (s *search) makeAllTrials(acceptedValues values, bogus uapi.Number) {
 
 	s.beforeEach = nil
 	t := s.newTrial("a command that does not exist", step{requestOverride: bogus})
-	t.purpose, t.steps = callsBogusNumber, t.steps[:1]
+	t.purpose, t.steps = callsUndefinedCmd, t.steps[:1]
 	s.run(t)
 }
 

@@ -46,15 +46,21 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 		}
 
 		tried[key] = true
-		if f, found, err = p.confirm(ctx, c, d); found || err != nil {
-			return f, found, err
+		if f, found, err = p.confirm(ctx, c, d); err != nil {
+			return f, false, err
+		} else if !found {
+			if !timedOut && !p.nondeterministic[d.resultKey] {
+				c.markInconclusive(d.String() + notRepeated)
+			}
+			continue
 		}
 
-		if !timedOut && !p.nondeterministic[d.resultKey] {
-			c.markInconclusive(d.String() + notRepeated)
+		if isFromSetup, err := p.comesFromSetup(ctx, c, f); err != nil || !isFromSetup {
+			return f, err == nil, err
 		}
+		c.markInconclusive(d.String() + ", but a native call gives that too after the 32-bit program's setup")
 	}
-	return f, false, nil
+	return finding{}, false, nil
 }
 
 // confirm looks for the shortest list of trials that shows a difference each time it is repeated.

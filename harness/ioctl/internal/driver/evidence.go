@@ -55,7 +55,7 @@ func untested(reason string) uapi.Proof {
 // conclude returns the verdict for a comparison that found no difference.
 func (c *comparison) conclude() uapi.Proof {
 	successfulTrials := slices.DeleteFunc(slices.Clone(c.finished), func(t *trial) bool {
-		return t.purpose != comparesCalls || !t.ok() || c.resultsDiffered[t]
+		return t.purpose != comparesResults || !t.ok() || c.resultsDiffered[t]
 	})
 
 	switch {
@@ -95,7 +95,7 @@ func (c *comparison) whyNoSuccess() string {
 	for _, t := range c.finished {
 		nativeCall, compatCall := c.callsOfStep(t, t.testedIndex)
 		for s, outcome := range []string{nativeCall.outcome(), compatCall.outcome()} {
-			if t.purpose == comparesCalls && !slices.Contains(outcomes[s], outcome) {
+			if t.purpose == comparesResults && !slices.Contains(outcomes[s], outcome) {
 				outcomes[s] = append(outcomes[s], outcome)
 			}
 		}
@@ -120,7 +120,7 @@ func (c *comparison) whyNoSuccess() string {
 func (c *comparison) mayBeIgnored(successfulTrials []*trial, e evidence) bool {
 	bogusSucceeds := slices.ContainsFunc(c.finished, func(t *trial) bool {
 		_, compatCall := c.callsOfStep(t, t.testedIndex)
-		return t.purpose == callsBogusNumber && compatCall.ok() && compatCall.result == 0
+		return t.purpose == callsUndefinedCmd && compatCall.ok() && compatCall.result == 0
 	})
 	return bogusSucceeds && slices.Max(append(e.in, noEvidence)) <= isIgnored &&
 		!slices.ContainsFunc(successfulTrials,

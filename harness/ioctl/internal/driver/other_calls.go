@@ -8,7 +8,7 @@ import "slices"
 // hasAlwaysZeroOutputField reports whether the driver writes a field, but has never put anything but zero in it.
 func (s *search) hasAlwaysZeroOutputField() bool {
 	return slices.ContainsFunc(s.fields, func(f field) bool {
-		wrote := func(t *trial) bool { return t.purpose == comparesCalls && t.nativeCall().wrote(native, &f) }
+		wrote := func(t *trial) bool { return t.purpose == comparesResults && t.nativeCall().wrote(native, &f) }
 		wroteValue := func(t *trial) bool { return wrote(t) && f.get(native, t.nativeCall().after) != 0 }
 		return !f.reserved && f.arrayIndex == 0 && slices.ContainsFunc(s.trials, wrote) &&
 			!slices.ContainsFunc(s.trials, wroteValue)

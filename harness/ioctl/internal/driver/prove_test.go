@@ -194,6 +194,12 @@ func TestDriverThatAlwaysSucceedsIsNotReportedAsTranslated(t *testing.T) {
 	})
 }
 
+func TestDifferenceThatTheSetupCausesIsNotBlamedOnTheIoctl(t *testing.T) {
+	command := ledger("correct", "*_GET_ENTRY", "armv7")
+	command.setup = "testdata/abi_dependent_setup.c"
+	command.prove(t).expect(t, verdicts{"*": "inconclusive: after the 32-bit program's setup"})
+}
+
 // kinds returns a command for one of the devices of the test driver testdata/kinds.c.
 func kinds(device, only, abis string) ioctlCommand {
 	return ioctlCommand{

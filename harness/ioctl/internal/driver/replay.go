@@ -52,7 +52,7 @@ func (s *session) replay(trials []*trial) {
 
 	isKnown, isKnownNatively := false, false
 	for _, t := range start {
-		if t.purpose == comparesCalls {
+		if t.purpose == comparesResults {
 			isKnown = isKnown || s.result.calls[t][t.testedIndex].errno != syscall.ENOTTY
 			isKnownNatively = isKnownNatively || t.ok()
 		}

@@ -13,8 +13,10 @@ import (
 // correct driver, so a result from reused guests would be discarded.
 
 func (ex *executor) effortFor(c *command) effort {
-	if len(ex.outOfTreeModules) > 0 || !c.layoutPerABI[native].SameLayout(c.layoutPerABI[compat]) ||
-		c.hasDifferingField() {
+	// If the union member in use is known, only its own layout matters, and not that of the other members.
+	layoutDiffers := !c.layoutPerABI[native].SameLayout(c.layoutPerABI[compat]) &&
+		len(c.layoutPerABI[native].Usage.UnionMembers) == 0
+	if len(ex.outOfTreeModules) > 0 || layoutDiffers || c.hasDifferingField() {
 		return thorough
 	}
 	return brief

@@ -166,7 +166,7 @@ func (s *search) learnFromTrial(t *trial) {
 		}
 	}
 
-	if t.purpose != comparesCalls {
+	if t.purpose != comparesResults {
 		return
 	}
 	if !s.takesPointer && t.nativeCall().errno == syscall.EFAULT && !s.faultsOnValues {
@@ -229,7 +229,7 @@ func (s *search) findArguments(acceptedValues values, mayUseOthers bool) {
 // gaveENOTTY reports whether every call so far gave ENOTTY.
 func (s *search) gaveENOTTY() bool {
 	return len(s.trials) > 0 && !slices.ContainsFunc(s.trials, func(t *trial) bool {
-		return t.purpose == comparesCalls && t.nativeCall().errno != syscall.ENOTTY
+		return t.purpose == comparesResults && t.nativeCall().errno != syscall.ENOTTY
 	})
 }
 

@@ -167,7 +167,7 @@ func (s *search) makeRepeatable() {
 // reaches the code that refuses a call in some state.
 func (s *search) tryOtherStates() {
 	returnsData := slices.ContainsFunc(s.trials, func(t *trial) bool {
-		return t.purpose == comparesCalls && (t.nativeCall().writesBack() || t.nativeCall().result > 0)
+		return t.purpose == comparesResults && (t.nativeCall().writesBack() || t.nativeCall().result > 0)
 	}) || s.requestNumber(native).Reads()
 
 	argumentsPerIoctl := s.pick(byEffort{discovering: 0, brief: 1, thorough: 3})

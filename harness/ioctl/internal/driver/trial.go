@@ -69,11 +69,11 @@ type step struct {
 type purpose int
 
 const (
-	comparesCalls        purpose = iota
+	comparesResults        purpose = iota
 	callsOnlyHelper              // only the helper calls; the trial is replayed for its effect on the driver's state
 	comparesKernelWrites         // see stores.go
 	comparesClocks               // see clocks.go
-	callsBogusNumber
+	callsUndefinedCmd
 )
 
 const (

@@ -46,7 +46,7 @@ func (c *comparison) dropUnusedMemberDifferences() {
 
 	results := map[memberKey]*memberResult{}
 	memberDependent := slices.DeleteFunc(slices.Clone(c.finished), func(t *trial) bool {
-		return t.purpose == callsOnlyHelper || t.purpose == callsBogusNumber || !c.dependsOnMember(t)
+		return t.purpose == callsOnlyHelper || t.purpose == callsUndefinedCmd || !c.dependsOnMember(t)
 	})
 	for _, t := range memberDependent {
 		key := memberKey{c.keyOfValuesOutsideUnions(t), t.unionMember()}
@@ -87,7 +87,7 @@ func (c *comparison) usedEnd(t *trial) int64 {
 	f := &c.fields[t.changedField]
 	switch {
 	case t.purpose == comparesKernelWrites && len(changedWords(t, t.firstNativeRun)) > 0,
-		t.purpose == comparesCalls && c.changeAffectsResult(t):
+		t.purpose == comparesResults && c.changeAffectsResult(t):
 		if f.narrowerWidth() == 64 && uint32(t.sentValue(f)) != uint32(t.parent.sentValue(f)) {
 			return f.nativeEndBit() - 32 // the driver may use only the lower half
 		}

@@ -62,7 +62,7 @@ func (c *comparison) reachedCode() reachedCode {
 		for s, r := range []run{c.nativeRuns[0], c.compatRun} {
 			if tr := r.calls[t][t.testedIndex].trace; tr != nil && t.testedStep().command == c.command {
 				code.add(tr, uint64(c.requestNumber(t.testedStep().layoutInRun(side(s)))),
-					t.purpose == callsBogusNumber)
+					t.purpose == callsUndefinedCmd)
 			}
 		}
 	}

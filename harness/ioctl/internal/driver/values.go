@@ -57,7 +57,7 @@ func (c *comparison) noteNondeterministic(t *trial) {
 
 		for _, other := range others {
 			if st.getter != notAGetter ||
-				i == t.testedIndex && t.purpose == comparesCalls && nativeCall.errno == other.errno {
+				i == t.testedIndex && t.purpose == comparesResults && nativeCall.errno == other.errno {
 				for _, resultKey := range differingResults(st, nativeCall, other) {
 					c.nondeterministic[resultKey] = true
 				}
@@ -67,7 +67,7 @@ func (c *comparison) noteNondeterministic(t *trial) {
 
 	nativeCall, compatCall := c.callsOfStep(t, t.testedIndex)
 	switch t.purpose {
-	case callsBogusNumber:
+	case callsUndefinedCmd:
 		c.undefinedCmdErrnos = errnoPair{nativeCall.errno, compatCall.errno}
 	case comparesClocks:
 		c.noteClocks(t)
@@ -141,8 +141,7 @@ func (c *comparison) compareField(t *trial, f *field, nativeCall, compatCall *ca
 
 	switch {
 	case problem == "", isCumulativeByteCount:
-	case c.buffers[f.buffer].untyped && (f.buffer == argumentBuffer || len(c.header.differingStructs()) > 0) &&
-		!c.nondeterministic[f.path]:
+	case c.mayHaveAnotherLayout(f) && !c.nondeterministic[f.path]:
 		c.resultsDiffered[t] = true
 		c.markInconclusive("the two callers get different bytes in " + displayPath(c.buffers[f.buffer].path) +
 			", which is correct if their layouts differ; give the argument's type with --arg")
@@ -153,6 +152,12 @@ func (c *comparison) compareField(t *trial, f *field, nativeCall, compatCall *ca
 			f.narrowerWidth() >= 16
 		c.add(difference{trial: t, resultKey: f.path, text: problem, field: f, unwritten: unwritten})
 	}
+}
+
+// mayHaveAnotherLayout reports whether a field is a byte of memory of unknown type, which may hold a struct whose
+// layout differs between the callers.
+func (c *comparison) mayHaveAnotherLayout(f *field) bool {
+	return c.buffers[f.buffer].untyped && (f.buffer == argumentBuffer || len(c.header.differingStructs()) > 0)
 }
 
 func (c *comparison) returnsCumulativeByteCount(f *field, nativeCall, compatCall *call) bool {
@@ -176,7 +181,7 @@ func (c *comparison) dependsOnInput(t *trial, result int64) bool {
 		}
 	}
 
-	isSuccess := func(other *trial) bool { return other.purpose == comparesCalls && other.ok() }
+	isSuccess := func(other *trial) bool { return other.purpose == comparesResults && other.ok() }
 	isFirstSuccess := slices.IndexFunc(c.finished, isSuccess) == slices.Index(c.finished, t)
 	return !isFirstSuccess || !c.onlyReturnsData()
 }
@@ -193,7 +198,8 @@ func (c *comparison) fieldProblem(f *field, nativeCall, compatCall *call) string
 	case f.truncate(nativeValue) == f.truncate(compatValue) &&
 		(nativeValue>>32 == -1 || f.unionMember != noUnionMember), isAddress && compatWrote:
 	case !nativeWrote && compatValue == 0 && (f.reserved || c.onlyReturnsData() && f.buffer == argumentBuffer):
-	case c.differOnlyByABI(nativeValue, compatValue):
+	case c.differOnlyByABI(nativeValue, compatValue),
+		compatWrote && c.differBySeconds(f.path, nativeValue, compatValue):
 	case !compatWrote:
 		return fmt.Sprintf("%s is %s for a native caller, and is left unchanged at %s for the 32-bit caller",
 			f.name(), formatValue(nativeValue), formatValue(compatValue))

@@ -126,7 +126,7 @@ func (p *proof) judge(ctx context.Context) (finding, error) {
 		return finding{Proof: untested("the attempt in reused guests failed")}, nil
 	case !p.nativeRun.ready:
 		return finding{Proof: untested("the setup failed for the native caller: " + p.nativeRun.failure)}, nil
-	case !slices.ContainsFunc(p.trials, func(t *trial) bool { return t.purpose == comparesCalls }):
+	case !slices.ContainsFunc(p.trials, func(t *trial) bool { return t.purpose == comparesResults }):
 		return finding{Proof: untested("even for a native caller " + p.nativeRun.failure)}, nil
 	case p.gaveENOTTY():
 		return finding{Proof: inconclusive(notImplemented)}, nil

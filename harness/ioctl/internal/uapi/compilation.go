@@ -42,9 +42,9 @@ func (s Sources) isPartOfHeader(file string) bool {
 		strings.HasSuffix(file, "/asm"+name) || strings.HasSuffix(file, "/asm-generic"+name))
 }
 
-// partOfHeaderTest returns a function like Sources.isPartOfHeader, for one run of the preprocessor. The function
+// headerFileFilter returns a function like Sources.isPartOfHeader, for one run of the preprocessor. The function
 // also accepts a user's file that the header includes with #include MACRO.
-func (cp *compilation) partOfHeaderTest() func(file string, includedByHeader bool) bool {
+func (cp *compilation) headerFileFilter() func(file string, includedByHeader bool) bool {
 	s, cachePrefix := cp.preamble.Sources, cp.toolchain.Compiler.Cache.Root()+"/"
 	if s.inPlace == nil || !s.Header.isUserFile() {
 		return func(file string, _ bool) bool { return s.isPartOfHeader(file) }
@@ -123,7 +123,7 @@ func (cp *compilation) expand(ctx context.Context, macros []macro) (err error) {
 	cp.failures, err = compileSnippets(preamble, snippets, func(source string) error {
 		output, err := cp.compilerOutput(ctx, source, "-E", "-dD")
 		if err == nil {
-			cp.preprocessed = parsePreprocessed(string(output), cp.partOfHeaderTest())
+			cp.preprocessed = parsePreprocessed(string(output), cp.headerFileFilter())
 			maps.Copy(expansions, cp.expansions)
 		}
 		return err
@@ -194,6 +194,7 @@ func (cp *compilation) compile(ctx context.Context, candidates []candidate) erro
 		case err != nil:
 			cp.failures[c.name] = err.Error()
 		default:
+			view.Usage = cp.matchingHeaders.fieldUsage(c.name)
 			cp.names, cp.views[c.name] = append(cp.names, c.name), view
 		}
 	}

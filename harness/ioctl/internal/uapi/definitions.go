@@ -11,7 +11,7 @@ import (
 
 // Definitions are a header's constants and structs. abilab uses them to guess valid arguments for its ioctls.
 type Definitions struct {
-	// Constants are the integer macros and enumerators, cut to 32 bits, in the header's order.
+	// Constants are the integer macros and enumerators, truncated to 32 bits, in the header's order.
 	Constants []Constant
 	// Structs has each struct by its name, such as "struct timeval".
 	Structs map[string]*Type
@@ -44,7 +44,7 @@ func ReadDefinitions(ctx context.Context, toolchain build.Toolchain, preamble Pr
 		return Definitions{}, err
 	}
 
-	cp.preprocessed = parsePreprocessed(string(output), cp.partOfHeaderTest())
+	cp.preprocessed = parsePreprocessed(string(output), cp.headerFileFilter())
 	if err := cp.compile(ctx, cp.definitionCandidates()); err != nil {
 		return Definitions{}, err
 	}

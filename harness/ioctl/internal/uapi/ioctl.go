@@ -3,6 +3,7 @@ package uapi
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -62,7 +63,42 @@ type View struct {
 	SizeOfPointer bool
 	// PlainNumber is set for a number that does not use _IO, and so does not say whether there is an argument.
 	PlainNumber bool
+	Usage       FieldUsage
 	Proof       *Proof
+}
+
+// FieldUsage says which fields of an argument an ioctl uses. A header cannot say that, so it is known only for some of
+// the kernel's own ioctls.
+type FieldUsage struct {
+	// UnionMembers are the names of the members that the ioctl uses. A union without such a member may use any.
+	UnionMembers []string
+	// Unused are the fields that the kernel neither reads nor sets to anything but zero.
+	Unused FieldNames
+	// ABIDependent are the fields in which a correct kernel gives a 32-bit caller another value than a native caller.
+	ABIDependent FieldNames
+	// VoidPointee, if set, is the struct that the argument's void pointer points to, such as "struct xfs_bstat".
+	VoidPointee string
+}
+
+// FieldNames are fields of an argument, such as "hreq.path". A struct or an array stands for all that it contains.
+type FieldNames []string
+
+// Contain reports whether a field, such as "lo_init[1]", is one of the named fields or is a part of one.
+func (names FieldNames) Contain(field string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		rest, isPrefix := strings.CutPrefix(field, name)
+		return isPrefix && (rest == "" || rest[0] == '.' || rest[0] == '[')
+	})
+}
+
+// WithUsedMember returns a union as a struct that has only the member in use, if that member is known. It returns any
+// other type unchanged.
+func (u FieldUsage) WithUsedMember(t *Type) *Type {
+	used := slices.IndexFunc(t.Members, func(m Member) bool { return slices.Contains(u.UnionMembers, m.Name) })
+	if t.Kind != Union || used < 0 {
+		return t
+	}
+	return &Type{Name: t.Name, Kind: Struct, Size: t.Size, Members: t.Members[used : used+1]}
 }
 
 // Size returns the argument's size, as far as the header gives it.

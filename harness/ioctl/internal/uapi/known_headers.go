@@ -1,6 +1,7 @@
 package uapi
 
 import (
+	"cmp"
 	"embed"
 	"io/fs"
 	"math/bits"
@@ -31,6 +32,15 @@ type knownHeader struct {
 	// Types has, for each type, the names of the ioctls whose argument points to it. The type is void for an ioctl that
 	// takes a value or nothing, or that no driver implements.
 	Types map[string]string `toml:"types"`
+	// UnionMembers has, for each member of a union, the names of the ioctls that use it. An ioctl that is listed under
+	// one of a union's members uses no other member of that union.
+	UnionMembers map[string]string `toml:"union_members"`
+	// UnusedFields has, for each ioctl, the fields that the kernel neither reads nor sets to anything but zero.
+	UnusedFields map[string]string `toml:"unused_fields"`
+	// ABIDependentFields has, for each ioctl, the fields in which a correct kernel gives the callers different values.
+	ABIDependentFields map[string]string `toml:"abi_dependent_fields"`
+	// VoidPointees has, for each ioctl whose argument contains a void pointer, the struct that it points to.
+	VoidPointees map[string]string `toml:"void_pointees"`
 
 	typeOf map[string]string // by ioctl
 }
@@ -97,6 +107,21 @@ func (headers matchingHeaders) argumentType(ioctl string) string {
 		}
 	}
 	return ""
+}
+
+// fieldUsage returns what the entries say about the fields of an ioctl's argument.
+func (headers matchingHeaders) fieldUsage(ioctl string) (usage FieldUsage) {
+	for _, entry := range headers {
+		usage.Unused = append(usage.Unused, strings.Fields(entry.UnusedFields[ioctl])...)
+		usage.ABIDependent = append(usage.ABIDependent, strings.Fields(entry.ABIDependentFields[ioctl])...)
+		usage.VoidPointee = cmp.Or(usage.VoidPointee, entry.VoidPointees[ioctl])
+		for member, ioctls := range entry.UnionMembers {
+			if slices.Contains(strings.Fields(ioctls), ioctl) {
+				usage.UnionMembers = append(usage.UnionMembers, member)
+			}
+		}
+	}
+	return usage
 }
 
 func (headers matchingHeaders) includes() (files []File) {

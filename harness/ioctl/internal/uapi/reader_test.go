@@ -216,6 +216,18 @@ SIOCGIFMTU [layout] amd64=40 i386=32`,
 	}
 }
 
+func TestKernelHeadersGetTheirUnionMembersFromTheArgumentFiles(t *testing.T) {
+	reader := newReader(t, labtest.Open(t, toolbox.Auto), "i386")
+	selected, err := read(t, reader, uapi.Header{Name: "linux/sockios.h"}).Select([]string{"SIOCGIFMTU"})
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	if got := selected.Ioctls[0].Views[0].Usage.UnionMembers; strings.Join(got, " ") != "ifru_mtu" {
+		t.Errorf("SIOCGIFMTU uses %q", got)
+	}
+}
+
 func TestPlainNumbersAndWrappersInAUsersHeader(t *testing.T) {
 	reader := newReader(t, labtest.Open(t, toolbox.Auto), "i386")
 	expectSummary(t, read(t, reader, uapi.Header{Name: "testdata/plain.h"}), `
