@@ -97,7 +97,7 @@ func (s *search) tryWithoutPrivileges(parents []*trial) {
 	s.run(trials...)
 }
 
-// tryOtherDescriptors repeats calls on descriptors that were opened in other ways.
+// tryOtherDescriptors repeats calls on descriptors that were opened in other ways, as root and as the user nobody.
 func (s *search) tryOtherDescriptors(parents []*trial) {
 	isAction := func(st step) bool { return st.command == nil }
 	before := s.beforeEach
@@ -108,10 +108,16 @@ func (s *search) tryOtherDescriptors(parents []*trial) {
 		"a read-only descriptor", "a write-only descriptor", "a descriptor that was opened without capabilities",
 	} {
 		for _, parent := range parents {
-			t := s.trialUnderCondition(parent, condition, func(*step) {})
-			open, back := step{action: openReadOnly + fileAction(i)}, step{action: useFirstDescriptor}
-			t.steps, t.testedIndex = slices.Concat([]step{open}, t.steps, []step{back}), t.testedIndex+1
-			trials = append(trials, t)
+			// A driver may accept either write access or a capability, so only a caller that has neither is refused.
+			for _, t := range []*trial{
+				s.trialUnderCondition(parent, condition, func(*step) {}),
+				s.trialUnderCondition(parent, condition+" and "+asNobody.String(),
+					func(st *step) { st.credentials = asNobody }),
+			} {
+				open, back := step{action: openReadOnly + fileAction(i)}, step{action: useFirstDescriptor}
+				t.steps, t.testedIndex = slices.Concat([]step{open}, t.steps, []step{back}), t.testedIndex+1
+				trials = append(trials, t)
+			}
 		}
 	}
 

@@ -19,11 +19,8 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 	const maxKeys = 3
 	tried := map[string]bool{}
 
-	// Try the differences in successful calls first, because they are the most convincing. Otherwise keep their order,
-	// because an earlier difference may be the cause of a later one.
-	rank := func(d difference) int { return map[bool]int{false: 1}[d.trial.ok() || d.resultKey == failureKey] }
 	for _, d := range slices.SortedStableFunc(slices.Values(c.differences), func(x, y difference) int {
-		return rank(x) - rank(y)
+		return x.confirmationOrder() - y.confirmationOrder()
 	}) {
 		key := d.resultKey
 		if d.resultKey == outcomeKey {
@@ -61,6 +58,19 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 		c.markInconclusive(d.String() + ", but a native call gives that too after the 32-bit program's setup")
 	}
 	return finding{}, false, nil
+}
+
+// confirmationOrder is lower for the differences to try first. The call that the setup prepared is made in every run,
+// so its difference gives the same uapi.Proof.Kind each time. Successful calls come next, because they are the most
+// convincing. Otherwise the order of the trials is kept, because an earlier difference may cause a later one.
+func (d difference) confirmationOrder() int {
+	switch {
+	case d.trial.parent == nil && d.trial.testedStep().placement == whereSetupChose && d.resultKey == outcomeKey:
+		return 0
+	case d.trial.ok() || d.resultKey == failureKey:
+		return 1
+	}
+	return 2
 }
 
 // confirm looks for the shortest list of trials that shows a difference each time it is repeated.

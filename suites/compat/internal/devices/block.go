@@ -45,7 +45,9 @@ var block = []ioctl.Device{
 		Sources: list("drivers/md/md.c"),
 	},
 	{
-		Name: "nbd", Headers: headers(header("linux/nbd.h")),
+		Name: "nbd",
+		Headers: headers(differsByABI(header("linux/nbd.h"), "NBD_SET_SIZE",
+			"a size of 2 GiB or more is a negative long for a 32-bit caller, and the driver rightly accepts it")),
 		Node: "/dev/nbd0", Setup: setup("nbd"), Needs: list("CONFIG_BLK_DEV_NBD"),
 		Modules: []string{"nbd nbds_max=1"},
 		Sources: list("drivers/block/nbd.c"),

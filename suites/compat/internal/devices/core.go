@@ -58,7 +58,10 @@ var core = []ioctl.Device{
 		Sources: list("kernel/seccomp.c"),
 	},
 	{
-		Name: "userfaultfd", Headers: headers(header("linux/userfaultfd.h", "UFFDIO_*")),
+		Name: "userfaultfd",
+		Headers: headers(differsByABI(header("linux/userfaultfd.h", "UFFDIO_*"),
+			"*REGISTER *_WAKE *_COPY *_ZEROPAGE *_MOVE *_WRITEPROTECT *_CONTINUE *_POISON",
+			"it takes a range of the caller's address space, whose size and contents depend on the ABI")),
 		Setup: setup("userfaultfd"), Needs: list("CONFIG_USERFAULTFD"),
 		Sources: list("fs/userfaultfd.c"),
 	},
