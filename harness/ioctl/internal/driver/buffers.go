@@ -33,6 +33,7 @@ const (
 func (a *argument) notePointer(t typePair, index int) {
 	switch f := &a.fields[index]; {
 	case f.reserved || f.arrayIndex >= flexibleArrayLength:
+	case f.kind == uapi.Pointer && t[native].Element.Name == "": // too deep to lay out, as in a linked list: pass NULL
 	case f.kind == uapi.Pointer && t[compat].Kind == uapi.Pointer:
 		a.pending = append(a.pending, pendingPointer{index, rankOfPointer,
 			typePair{t[native].Element, t[compat].Element}})

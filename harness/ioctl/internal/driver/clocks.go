@@ -56,13 +56,30 @@ func (c *comparison) isClock(t *trial, f *field) bool {
 	return !slices.ContainsFunc(c.nativeRuns, func(r run) bool { return !isMonotonic(sampledValues(t, r, native, f)) })
 }
 
+// noteVaryingSeconds marks a step's tv_sec as nondeterministic if it differs as differBySeconds describes. It is then
+// judged like any other clock.
+func (c *comparison) noteVaryingSeconds(st *step, nativeCall, compatCall *call) {
+	if st.command == nil || !nativeCall.ok() || !compatCall.ok() {
+		return
+	}
+
+	for i := range st.command.fields {
+		if f := &st.command.fields[i]; f.member == "tv_sec" {
+			key := resultKeyOf(st, f)
+			if c.differBySeconds(key, f.get(native, nativeCall.after), f.get(st.layoutInRun(compat), compatCall.after)) {
+				c.nondeterministic[key] = true
+			}
+		}
+	}
+}
+
 // differBySeconds reports whether two values of a timestamp's tv_sec differ only because the guests made the call at
 // different moments. The fraction of the second then varies between native runs, but tv_sec may by chance not.
 func (c *comparison) differBySeconds(resultKey string, x, y int64) bool {
 	const maxSeconds = 30
 	timestamp, isSeconds := strings.CutSuffix(resultKey, "tv_sec")
 	return isSeconds && (c.nondeterministic[timestamp+"tv_nsec"] || c.nondeterministic[timestamp+"tv_usec"]) &&
-		min(x, y) > 0 && max(x, y)-min(x, y) <= maxSeconds
+		x != y && min(x, y) > 0 && max(x, y)-min(x, y) <= maxSeconds
 }
 
 // noteClocks marks clock fields as nondeterministic, so that no second native run is needed.
@@ -77,8 +94,7 @@ func (c *comparison) noteClocks(t *trial) {
 func (c *comparison) compareClocks(t *trial) {
 	for i := range c.fields {
 		f := &c.fields[i]
-		if !c.nondeterministic[f.path] || f.unionMember != noUnionMember || c.mayHaveAnotherLayout(f) ||
-			!c.isClock(t, f) {
+		if !c.nondeterministic[f.path] || f.unionMember != noUnionMember || !c.isClock(t, f) {
 			continue
 		}
 
@@ -89,7 +105,11 @@ func (c *comparison) compareClocks(t *trial) {
 			}
 		}
 
-		if outside > 0 && outside == len(samples)/2 {
+		switch {
+		case outside == 0 || outside != len(samples)/2:
+		case c.mayHaveAnotherLayout(f):
+			c.markDifferentBytes(f)
+		default:
 			c.add(difference{trial: t, resultKey: "the sequence of values of " + f.path, field: f, text: fmt.Sprintf(
 				"%s is %s for the 32-bit caller, between native calls that get %s and %s",
 				f.name(), formatValue(samples[1]), formatValue(samples[0]), formatValue(samples[2]))})

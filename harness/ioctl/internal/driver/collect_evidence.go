@@ -2,6 +2,7 @@ package driver
 
 import (
 	"bytes"
+	"math/bits"
 	"slices"
 	"syscall"
 )
@@ -40,7 +41,7 @@ func (c *comparison) collectEvidence() evidence {
 			(c.sourceShowsZeroIsCorrect(f) || c.isListedAsUnused(f)) {
 			e.out[i] = isAlwaysZero
 		}
-		if e.in[i] == noEvidence && c.isListedAsUnused(f) && !c.isStoredNatively(i) {
+		if e.in[i] == noEvidence && c.isListedAsUnused(f) && !c.isStoredOrComparedNatively(i) {
 			e.in[i] = isIgnored
 		}
 	}
@@ -59,13 +60,26 @@ func (c *comparison) isListedAsUnused(f *field) bool {
 	return c.layoutPerABI[native].Usage.Unused.Contain(f.name())
 }
 
-// isStoredNatively reports whether a native call stored a field in kernel memory. An older or newer kernel may do that
-// with a field that is listed as unused.
-func (c *comparison) isStoredNatively(index int) bool {
+// isStoredOrComparedNatively reports whether a native call did more with a field than copy it to the stack. An older,
+// newer or patched kernel may do that with a field that is listed as unused.
+func (c *comparison) isStoredOrComparedNatively(index int) bool {
+	f := &c.fields[index]
 	return slices.ContainsFunc(c.finished, func(t *trial) bool {
-		hasMarker := func(w changedWord) bool { return bytes.Contains(w.bytes(), markerBytes(t, &c.fields[index])) }
-		return t.purpose == comparesKernelWrites && t.changedField == index &&
-			slices.ContainsFunc(changedWords(t, t.firstNativeRun), hasMarker)
+		if t.purpose != comparesKernelWrites || t.changedField != index || !isMarker(f, t.sentValue(f)) ||
+			kernelWritesOf(t, t.firstNativeRun) == nil {
+			return false
+		}
+
+		storesMarker := func(w changedWord) bool {
+			changedPart := w.value >> (bits.TrailingZeros64(w.changedBits) / 8 * 8)
+			return bytes.HasPrefix(littleEndian.AppendUint64(nil, changedPart), markerBytes(t, f))
+		}
+		comparesMarker := func(e event) bool {
+			value := e.lowBytes(uint64(t.sentValue(f)))
+			return f.narrowerWidth() >= 16 && (e.leftOperand == value || e.rightOperand == value)
+		}
+		return slices.ContainsFunc(changedWords(t, t.firstNativeRun), storesMarker) ||
+			slices.ContainsFunc(t.firstNativeRun[t.sampledSteps[helperNewValues2]].trace.comparisons, comparesMarker)
 	})
 }
 
@@ -92,7 +106,7 @@ func (c *comparison) noteOutputs(t *trial, e evidence) {
 	}
 
 	for i := range c.fields {
-		if f := &c.fields[i]; nativeCall.wrote(native, f) {
+		if f := &c.fields[i]; nativeCall.wrote(native, f) && !c.dependsOnABI(f) {
 			e.written[i] = true
 			if f.get(compat, compatCall.after) != 0 && compatCall.wrote(compat, f) && !c.nondeterministic[f.path] {
 				e.out[i] = isReturned

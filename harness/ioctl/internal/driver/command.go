@@ -98,6 +98,11 @@ func (c *command) hasDifferingField() bool {
 	return c.takesPointer && slices.ContainsFunc(c.fields, func(f field) bool { return f.layoutDiffers() })
 }
 
+// dependsOnABI reports whether a correct kernel gives the two callers different values in a field.
+func (c *command) dependsOnABI(f *field) bool {
+	return c.layoutPerABI[native].Usage.ABIDependent.Contain(f.name())
+}
+
 // onlyReturnsData reports whether the direction bits of the request number say that the driver does not read the
 // argument.
 func (c *command) onlyReturnsData() bool {

@@ -25,6 +25,8 @@ type difference struct {
 	buffer int
 	// stored has the bytes that each caller's call left in kernel memory, if only those differ.
 	stored [2][]byte
+	// compatCall is the result of the differing step in the 32-bit run.
+	compatCall *call
 }
 
 const (
@@ -48,7 +50,7 @@ func (d difference) isUnknownCommand() bool { return d.resultKey == unknownComma
 func (d difference) step() *step { return cmp.Or(d.getter, d.trial.testedStep()) }
 
 func (d difference) isInABIDependentField() bool {
-	return d.field != nil && d.step().command.layoutPerABI[native].Usage.ABIDependent.Contain(d.field.name())
+	return d.field != nil && d.step().command.dependsOnABI(d.field)
 }
 
 const unknownCommandKey = "the command"
@@ -136,6 +138,7 @@ func (c *comparison) add(d difference) {
 		return
 	}
 
+	_, d.compatCall = c.callsOfStep(d.trial, d.stepIndex())
 	c.resultsDiffered[d.trial] = true
 	if b := c.guessedBuffer(d.trial); b != nil && (d.dependsOnValues() || d.isLeak && d.buffer != argumentBuffer) {
 		c.markInconclusive(d.String() + "; " + c.pointeeAdvice(b, b.guessedStruct))

@@ -24,6 +24,7 @@ func (s *search) makeAllTrials(acceptedValues values, bogus uapi.Number) {
 		s.run(s.clockTrials()...)
 		s.tryOtherDescriptors(parents[:min(len(parents), s.pick(byEffort{discovering: 0, brief: 1, thorough: 8}))])
 		s.tryOtherStates()
+		s.trySentinels()
 		s.mutateCompatHandlerCalls()
 		s.tryLaterCalls()
 	}

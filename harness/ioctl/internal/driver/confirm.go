@@ -16,8 +16,10 @@ const notRepeated = ", but that did not happen again when the calls were repeate
 // confirmAny tries to reproduce the first few kinds of difference. It marks the proof inconclusive if a difference does
 // not happen again, unless that result also varies between native runs.
 func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found bool, err error) {
-	const maxKeys = 3
-	tried := map[string]bool{}
+	// Each confirmationOrder has its own limit. If a call succeeds only for the 32-bit caller, its effects on later
+	// calls would otherwise use up the attempts before that call is tried.
+	const maxKeysPerOrder = 3
+	tried, triedByOrder := map[string]bool{}, map[int]int{}
 
 	for _, d := range slices.SortedStableFunc(slices.Values(c.differences), func(x, y difference) int {
 		return x.confirmationOrder() - y.confirmationOrder()
@@ -37,11 +39,12 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 		switch {
 		case tried[key] || p.nondeterministic[d.resultKey] && !d.unwritten:
 			continue
-		case len(tried) == maxKeys:
+		case triedByOrder[d.confirmationOrder()] == maxKeysPerOrder:
 			c.markInconclusive(d.String() + notRepeated)
-			return f, false, nil
+			continue
 		}
 
+		triedByOrder[d.confirmationOrder()]++
 		tried[key] = true
 		if f, found, err = p.confirm(ctx, c, d); err != nil {
 			return f, false, err

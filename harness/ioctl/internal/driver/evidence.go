@@ -133,7 +133,7 @@ func (c *comparison) needsEvidence(f *field, e evidence) bool {
 	// A handler that converts a union may wrongly convert a 64-bit member as if it were a long.
 	isWideMember := f.unionMember != noUnionMember && f.narrowerWidth() == 64 && !c.isPaddingMember(f.unionMember)
 	if !f.layoutDiffers() && !isWideMember || f.reserved || f.arrayIndex > 1 || !c.takesPointer ||
-		f.kind == uapi.Opaque || !c.hasKnownType() {
+		f.kind == uapi.Opaque || !c.hasKnownType() || c.dependsOnABI(f) {
 		return false
 	}
 	return f.buffer == argumentBuffer || e.in[c.buffers[f.buffer].pointer] > isIgnored

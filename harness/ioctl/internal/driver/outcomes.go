@@ -101,12 +101,20 @@ func (c *comparison) mayAvoidFault(t *trial, compatCall *call) bool {
 	case acrossGuard:
 		return compatCall.result == t.parent.nativeCall().result && !t.parent.nativeCall().wrote(native, c.lastField())
 	case inReadOnlyMemory:
-		return compatCall.result == t.parent.nativeCall().result && !t.parent.nativeCall().writesBack()
+		return compatCall.result == t.parent.nativeCall().result && !c.changesArgument(t.parent.nativeCall())
 	default:
 		// compat_ptr() drops the upper half of an address in a __u64.
 		return t.changedField != noField && c.fields[t.changedField].pointeeBuffer != noPointee &&
 			t.values()[t.changedField]>>32 != 0
 	}
+}
+
+// changesArgument reports whether a native call returned something in the argument itself, and not only in the memory
+// that the argument points to.
+func (c *comparison) changesArgument(nativeCall *call) bool {
+	return slices.ContainsFunc(c.fields, func(f field) bool {
+		return f.buffer == argumentBuffer && nativeCall.wrote(native, &f) && !c.dependsOnABI(&f)
+	})
 }
 
 // mayOverrunBuffer reports whether a count may be so large that the elements fit in the buffer for only one caller.
@@ -144,6 +152,7 @@ func (c *comparison) mayExceedByteLimit(t *trial) bool {
 // overflows reports whether a native result has a value that does not fit in its 32-bit field.
 func (c *comparison) overflows(nativeCall *call) bool {
 	return nativeCall.result != int64(int32(nativeCall.result)) || slices.ContainsFunc(c.fields, func(f field) bool {
-		return f.truncate(f.get(native, nativeCall.after)) != f.get(native, nativeCall.after)
+		value := f.get(native, nativeCall.after)
+		return f.truncate(value) != value && nativeCall.wrote(native, &f)
 	})
 }

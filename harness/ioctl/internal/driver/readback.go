@@ -68,7 +68,6 @@ func (c *comparison) compareGetterFields(t *trial, st *step, now, last [2]*call)
 		pair := intPair{afterNative, afterCompat}
 		if afterNative != afterCompat && pair != before && (!f.reserved || afterCompat != 0) &&
 			!c.isCumulativeByteCount(resultKeyOf(st, f), pair, before) &&
-			!c.differBySeconds(resultKeyOf(st, f), afterNative, afterCompat) &&
 			!c.differOnlyByABI(afterNative, afterCompat) && !isNativeStackOrHeapAddress(afterNative) {
 			c.add(difference{trial: t, resultKey: resultKeyOf(st, f), field: f, getter: st, text: fmt.Sprintf(
 				"the driver receives different data: %s reads %s as %s after the 32-bit call, "+

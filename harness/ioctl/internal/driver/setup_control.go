@@ -10,15 +10,15 @@ import (
 // for the native program. A control run keeps that from being blamed on the tested ioctl: after the 32-bit setup, the
 // native helper process makes all the calls. If it gets the 32-bit caller's result, the ioctl did not cause it.
 
-// comesFromSetup reports whether a confirmed difference in a field also occurs in the control run.
+// comesFromSetup reports whether a confirmed difference in a field or in the outcome also occurs in the control run.
 func (p *proof) comesFromSetup(ctx context.Context, c *comparison, f finding) (bool, error) {
 	d := f.difference
 	switch {
-	case !p.hasSetup, d.field == nil:
+	case !p.hasSetup, d.field == nil && d.resultKey != outcomeKey:
 		return false, nil
 	case c.compatRun.setupReplacedArg: // the helper cannot pass memory that the setup allocated
 		return false, nil
-	case p.nondeterministic[resultKeyOf(d.step(), d.field)]: // the field would differ between any two runs
+	case d.field != nil && p.nondeterministic[resultKeyOf(d.step(), d.field)]: // it differs between any two runs
 		return false, nil
 	}
 
@@ -37,8 +37,17 @@ func (p *proof) comesFromSetup(ctx context.Context, c *comparison, f finding) (b
 		results[setupSide] = &calls[d.stepIndex()]
 	}
 
-	return results[compat].errno != syscall.EFAULT &&
-		d.field.get(native, results[native].after) != d.field.get(native, results[compat].after), nil
+	// The control must also get what the 32-bit caller got. Otherwise the ioctl adds a difference of its own.
+	switch original := d.compatCall; {
+	case results[compat].errno == syscall.EFAULT:
+		return false, nil
+	case d.field == nil:
+		return results[compat].outcome() == original.outcome() && results[native].outcome() != original.outcome(), nil
+	default:
+		value := d.field.get(native, results[compat].after)
+		return d.field.truncate(value) == d.field.truncate(d.field.get(d.step().layoutInRun(compat), original.after)) &&
+			value != d.field.get(native, results[native].after), nil
+	}
 }
 
 // withNativeCalls returns a copy of a trial in which the helper makes every ioctl call.

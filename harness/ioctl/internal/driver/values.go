@@ -47,6 +47,8 @@ func (c *comparison) noteNondeterministic(t *trial) {
 	for i := range t.steps {
 		st := &t.steps[i]
 		nativeCall, compatCall := c.callsOfStep(t, i)
+		c.noteVaryingSeconds(st, nativeCall, compatCall)
+
 		others := []*call{}
 		for _, r := range c.nativeRuns[1:] {
 			others = append(others, &r.calls[t][i])
@@ -143,8 +145,7 @@ func (c *comparison) compareField(t *trial, f *field, nativeCall, compatCall *ca
 	case problem == "", isCumulativeByteCount:
 	case c.mayHaveAnotherLayout(f) && !c.nondeterministic[f.path]:
 		c.resultsDiffered[t] = true
-		c.markInconclusive("the two callers get different bytes in " + displayPath(c.buffers[f.buffer].path) +
-			", which is correct if their layouts differ; give the argument's type with --arg")
+		c.markDifferentBytes(f)
 	default:
 		// Only an unchanged marker shows that the driver did not write the field. A small number may be unchanged
 		// because the driver wrote the same number.
@@ -158,6 +159,11 @@ func (c *comparison) compareField(t *trial, f *field, nativeCall, compatCall *ca
 // layout differs between the callers.
 func (c *comparison) mayHaveAnotherLayout(f *field) bool {
 	return c.buffers[f.buffer].untyped && (f.buffer == argumentBuffer || len(c.header.differingStructs()) > 0)
+}
+
+func (c *comparison) markDifferentBytes(f *field) {
+	c.markInconclusive("the two callers get different bytes in " + displayPath(c.buffers[f.buffer].path) +
+		", which is correct if their layouts differ; give the argument's type with --arg")
 }
 
 func (c *comparison) returnsCumulativeByteCount(f *field, nativeCall, compatCall *call) bool {
@@ -198,8 +204,7 @@ func (c *comparison) fieldProblem(f *field, nativeCall, compatCall *call) string
 	case f.truncate(nativeValue) == f.truncate(compatValue) &&
 		(nativeValue>>32 == -1 || f.unionMember != noUnionMember), isAddress && compatWrote:
 	case !nativeWrote && compatValue == 0 && (f.reserved || c.onlyReturnsData() && f.buffer == argumentBuffer):
-	case c.differOnlyByABI(nativeValue, compatValue),
-		compatWrote && c.differBySeconds(f.path, nativeValue, compatValue):
+	case c.differOnlyByABI(nativeValue, compatValue):
 	case !compatWrote:
 		return fmt.Sprintf("%s is %s for a native caller, and is left unchanged at %s for the 32-bit caller",
 			f.name(), formatValue(nativeValue), formatValue(compatValue))

@@ -72,7 +72,7 @@ var network = []ioctl.Device{
 		Name: "ppp",
 		Headers: headers(exceptUnimplemented(header("linux/ppp-ioctl.h", "PPPIOC*"),
 			"*CHAN *ASYNCMAP PPPIOCCONNECT PPPIOCDISCONN PPPIOCGMRU PPPIOCXFERUNIT PPPIOCGL2TPSTATS")),
-		Node: "/dev/ppp", Setup: setup("ppp"), Needs: list("CONFIG_PPP"), Modules: list("ppp_generic"),
+		Node: "/dev/ppp", Setup: setup("ppp"), Needs: list("CONFIG_PPP"), Modules: list("ppp_generic ppp_deflate"),
 		Sources: list("drivers/net/ppp/ppp_generic.c"),
 	},
 	{

@@ -1,0 +1,44 @@
+#include <linux/compat.h>
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/uaccess.h>
+
+#include "sentinel.h"
+
+static volatile unsigned long limit;
+
+static long set_limit(unsigned long bytes)
+{
+	if (bytes != LIMIT_NONE && bytes > 1 << 30)
+		return -ERANGE;
+	limit = bytes;
+	return 0;
+}
+
+static long native_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	unsigned long bytes;
+
+	if (command != LIMIT_SET && command != WIDENED_SET)
+		return -ENOTTY;
+	return get_user(bytes, (unsigned long __user *)argument) ?: set_limit(bytes);
+}
+
+static long compat_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	bool widens = command == _IOW('S', 2, u32);
+	u32 bytes;
+
+	if (command != _IOW('S', 1, u32) && !widens)
+		return -ENOTTY;
+	if (get_user(bytes, (u32 __user *)compat_ptr(argument)))
+		return -EFAULT;
+	return set_limit(widens && bytes == U32_MAX ? LIMIT_NONE : bytes);
+}
+
+static const struct file_operations operations = { .unlocked_ioctl = native_ioctl, .compat_ioctl = compat_ioctl };
+static struct miscdevice device = { .minor = MISC_DYNAMIC_MINOR, .name = "sentinel", .fops = &operations };
+
+module_misc_device(device);
+MODULE_DESCRIPTION("A compat handler that does not widen a 32-bit ULONG_MAX, and one that does");
+MODULE_LICENSE("Dual MIT/GPL");

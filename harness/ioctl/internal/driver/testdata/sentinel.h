@@ -1,0 +1,9 @@
+#include <linux/ioctl.h>
+
+#define LIMIT_NONE (~0UL)
+
+/* ULONG_MAX means "no limit" in LIMIT_SET and in WIDENED_SET, but only the second compat handler widens it. */
+struct limit { unsigned long bytes; };
+
+#define LIMIT_SET _IOW('S', 1, struct limit)
+#define WIDENED_SET _IOW('S', 2, struct limit)
