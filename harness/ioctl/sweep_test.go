@@ -117,7 +117,7 @@ func TestENOTTYCheckFindsIoctlsThatOnlyANativeCallerReaches(t *testing.T) {
 	g.Expect(outcomesOf(items)).To(Equal(map[string]string{
 		"enotty/SWEPT_CORRECT":                "pass",
 		"enotty/SWEPT_NATIVE_ONLY":            `fail "ENOTTY"`,
-		"enotty/SWEPT_NO_COMPAT_CASE":               `known "ENOTTY"`,
+		"enotty/SWEPT_NO_COMPAT_CASE":         `known "ENOTTY"`,
 		"enotty/SWEPT_WRONG_NUMBER_PASSED_ON": `fail "ENOTTY"`,
 		"enotty/SWEPT_UNIMPLEMENTED":          "unproven",
 		"enotty/SWEPT_BLOCKS":                 "pass",

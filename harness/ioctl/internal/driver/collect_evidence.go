@@ -174,7 +174,7 @@ func changedResults(t, control *trial) (resultKeys []string) {
 	for i := t.testedIndex; i < len(t.steps); i++ {
 		st := &t.steps[i]
 		same := slices.IndexFunc(control.steps[control.testedIndex:], func(other step) bool {
-			return other.getter == st.getter
+			return other.getter == st.getter && other.command == st.command
 		})
 		if same >= 0 && st.command != nil {
 			resultKeys = append(resultKeys,

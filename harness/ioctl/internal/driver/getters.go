@@ -125,15 +125,3 @@ func (r *readback) noteReadback(st *step, c *call) {
 func sameNativeResults(x, y *call) bool {
 	return x.errno == y.errno && x.result == y.result && slices.EqualFunc(x.after, y.after, bytes.Equal)
 }
-
-// readsBackNegative reports whether a getter returned the given negative value in a signed 64-bit field.
-func (t *trial) readsBackNegative(value int64) bool {
-	for i, st := range t.steps {
-		if st.getter != notAGetter && slices.ContainsFunc(st.command.fields, func(f field) bool {
-			return f.kind == uapi.Signed && f.bits[native] == 64 && f.get(native, t.firstNativeRun[i].after) == value
-		}) {
-			return true
-		}
-	}
-	return false
-}

@@ -200,10 +200,12 @@ func TestDifferenceThatTheSetupCausesIsNotBlamedOnTheIoctl(t *testing.T) {
 	command.prove(t).expect(t, verdicts{"*": "inconclusive: after the 32-bit program's setup"})
 }
 
-func TestULongMaxSentinelMustBeWidened(t *testing.T) {
+func TestULongMaxAndNegativeValuesMustBeWidened(t *testing.T) {
 	ioctlCommand{
-		header: "testdata/sentinel.h", modules: "testdata/sentinel.c", device: "/dev/sentinel", abis: "armv7",
-	}.prove(t).expect(t, verdicts{"LIMIT_SET": "broken: bytes = ULONG_MAX", "WIDENED_SET": "translated"})
+		header: "testdata/widening.h", modules: "testdata/widening.c", device: "/dev/widening", abis: "armv7",
+	}.prove(t).expect(t, verdicts{
+		"LIMIT_SET": "broken: bytes = ULONG_MAX", "LEVEL_ADD": "broken: LEVEL_GET", "*": "translated",
+	})
 }
 
 // kinds returns a command for one of the devices of the test driver testdata/kinds.c.

@@ -2,12 +2,9 @@ package driver
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"syscall"
 	"time"
-
-	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
 // This file is a coverage-guided search for calls that exercise an ioctl. A trial is one test call, with the calls that
@@ -290,30 +287,5 @@ func (s *search) exploreCorpus() {
 		default:
 			s.mutateFields(next.trial, untilSuccess, noUnionMember)
 		}
-	}
-}
-
-// findSignedness finds out whether the driver treats a plain value as signed. Only then is it wrong to zero-extend a
-// 32-bit caller's value.
-func (s *search) findSignedness() {
-	if s.takesPointer || s.fields[0].kind == uapi.Signed {
-		return
-	}
-
-	// Each pair has a negative number, and a positive one with the same lower 32 bits.
-	trials := make([]*trial, 4)
-	for i, value := range []int64{-5, 1<<62 | 0xffff_fffb, -1, 0xffff_ffff} {
-		trials[i] = s.helperTrial(fmt.Sprint("the value ", value),
-			step{command: s.command, values: values{0: value}, byNativeHelper: true})
-		trials[i].steps = append(trials[i].steps, s.getterSteps(nil, allGetters)...)
-	}
-	if len(s.run(trials...)) < len(trials) {
-		return
-	}
-
-	if trials[0].ok() != trials[1].ok() || trials[0].ok() && trials[0].readsBackNegative(-5) {
-		s.fields[0].kind = uapi.Signed
-	} else if trials[2].ok() && !trials[3].ok() {
-		s.addCandidates(0, -1)
 	}
 }

@@ -69,7 +69,7 @@ type step struct {
 type purpose int
 
 const (
-	comparesResults        purpose = iota
+	comparesResults      purpose = iota
 	callsOnlyHelper              // only the helper calls; the trial is replayed for its effect on the driver's state
 	comparesKernelWrites         // see stores.go
 	comparesClocks               // see clocks.go

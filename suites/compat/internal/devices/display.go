@@ -17,8 +17,10 @@ var display = []ioctl.Device{
 		Sources: list("drivers/gpu/drm/drm_ioc32.c drivers/gpu/drm/drm_ioctl.c"),
 	},
 	{
-		Name: "vgem", Headers: headers(header("drm/vgem_drm.h", "DRM_IOCTL_VGEM_*")),
-		Setup: setup("vgem"), Needs: list("CONFIG_DRM_VGEM"), Modules: list("vgem"),
+		// The bus id of a PCI device is as long as struct drm_unique, and so looks like an unconverted sizeof.
+		Name:    "vgem",
+		Headers: headers(header("drm/vgem_drm.h", "DRM_IOCTL_VGEM_*"), header("drm/drm.h", "DRM_IOCTL_GET_UNIQUE")),
+		Setup:   setup("vgem"), Needs: list("CONFIG_DRM_VGEM"), Modules: list("vgem"),
 		Sources: list("drivers/gpu/drm/vgem/"),
 	},
 	{

@@ -3,9 +3,10 @@
 #include <linux/module.h>
 #include <linux/uaccess.h>
 
-#include "sentinel.h"
+#include "widening.h"
 
 static volatile unsigned long limit;
+static int level;
 
 static long set_limit(unsigned long bytes)
 {
@@ -19,6 +20,13 @@ static long native_ioctl(struct file *file, unsigned int command, unsigned long 
 {
 	unsigned long bytes;
 
+	if (command == LEVEL_GET)
+		return put_user(level, (int __user *)argument);
+	if (command == LEVEL_ADD) {
+		level = clamp_t(int, level + clamp_t(long, argument, -100, 100), 0, 100);
+		return 0;
+	}
+
 	if (command != LIMIT_SET && command != WIDENED_SET)
 		return -ENOTTY;
 	return get_user(bytes, (unsigned long __user *)argument) ?: set_limit(bytes);
@@ -29,6 +37,8 @@ static long compat_ioctl(struct file *file, unsigned int command, unsigned long 
 	bool widens = command == _IOW('S', 2, u32);
 	u32 bytes;
 
+	if (command == LEVEL_ADD || command == LEVEL_GET)
+		return native_ioctl(file, command, argument);
 	if (command != _IOW('S', 1, u32) && !widens)
 		return -ENOTTY;
 	if (get_user(bytes, (u32 __user *)compat_ptr(argument)))
@@ -37,8 +47,8 @@ static long compat_ioctl(struct file *file, unsigned int command, unsigned long 
 }
 
 static const struct file_operations operations = { .unlocked_ioctl = native_ioctl, .compat_ioctl = compat_ioctl };
-static struct miscdevice device = { .minor = MISC_DYNAMIC_MINOR, .name = "sentinel", .fops = &operations };
+static struct miscdevice device = { .minor = MISC_DYNAMIC_MINOR, .name = "widening", .fops = &operations };
 
 module_misc_device(device);
-MODULE_DESCRIPTION("A compat handler that does not widen a 32-bit ULONG_MAX, and one that does");
+MODULE_DESCRIPTION("Compat handlers that do and do not widen a 32-bit caller's long");
 MODULE_LICENSE("Dual MIT/GPL");

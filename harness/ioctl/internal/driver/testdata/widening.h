@@ -7,3 +7,7 @@ struct limit { unsigned long bytes; };
 
 #define LIMIT_SET _IOW('S', 1, struct limit)
 #define WIDENED_SET _IOW('S', 2, struct limit)
+
+/* LEVEL_ADD takes a signed long by value, and clamps it. Its compat handler does not sign-extend the value. */
+#define LEVEL_ADD _IO('S', 3)
+#define LEVEL_GET _IOR('S', 4, int)
