@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/crc32"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
@@ -21,6 +22,8 @@ type ioctlUsage struct {
 	sizeFields map[string]int
 	// crashingInputs has the trial.variedInput of each trial that hung or crashed the kernel.
 	crashingInputs map[string]bool
+	// callsUntilExhausted, if set, is a number of calls after which the ioctl stopped succeeding.
+	callsUntilExhausted int
 	// wrongGuesses has the paths of the fields that do not point at the struct that their names suggest.
 	wrongGuesses []string
 	compatHints
@@ -171,6 +174,9 @@ func (c *command) isValidForBothABIs(index int, value int64) bool {
 	}
 
 	f := &c.fields[index]
+	if f.member == "iov_len" && value > math.MaxInt32 {
+		return false // the kernel rejects a length that is negative as the caller's ssize_t
+	}
 	return f.truncate(value) == value && (f.kind != uapi.Boolean || value <= 1)
 }
 

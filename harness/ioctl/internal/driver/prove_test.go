@@ -200,11 +200,12 @@ func TestDifferenceThatTheSetupCausesIsNotBlamedOnTheIoctl(t *testing.T) {
 	command.prove(t).expect(t, verdicts{"*": "inconclusive: after the 32-bit program's setup"})
 }
 
-func TestULongMaxAndNegativeValuesMustBeWidened(t *testing.T) {
+func TestValuesThatAreNotWidenedAreBroken(t *testing.T) {
 	ioctlCommand{
 		header: "testdata/widening.h", modules: "testdata/widening.c", device: "/dev/widening", abis: "armv7",
 	}.prove(t).expect(t, verdicts{
-		"LIMIT_SET": "broken: bytes = ULONG_MAX", "LEVEL_ADD": "broken: LEVEL_GET", "*": "translated",
+		"LIMIT_SET": "broken: bytes = ULONG_MAX", "LEVEL_ADD": "broken: LEVEL_GET",
+		"PAGES_ALLOC": "broken: pages = 0x", "*": "translated",
 	})
 }
 

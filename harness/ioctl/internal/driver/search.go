@@ -59,6 +59,8 @@ type search struct {
 	// prerequisites are the calls after which the ioctl first succeeded. beforeEach has the steps to repeat before
 	// every call, if the ioctl succeeds only once.
 	prerequisites, beforeEach []step
+	// isUnrepeatable is set if the ioctl stopped succeeding, and no steps make it succeed again.
+	isUnrepeatable bool
 }
 
 func newSearch(c *command, s *session, e effort, others []*discoveredIoctl) *search {

@@ -133,36 +133,6 @@ func (s *search) retryTrials(failed []*trial, withReturned bool) (trials []*tria
 	return trials
 }
 
-// makeRepeatable finds the steps that must precede each call, if the ioctl succeeds only once without them, for example
-// because it takes an entry from a queue.
-func (s *search) makeRepeatable() {
-	works := func(before []step) bool {
-		s.beforeEach = before
-		trials := []*trial{s.trialRepeating(s.bestTrial), s.trialRepeating(s.bestTrial), s.trialRepeating(s.bestTrial)}
-		return len(s.run(trials...)) == len(trials) && trials[1].ok() && trials[2].ok()
-	}
-	if works(nil) || len(s.prerequisites) > 0 && works(s.prerequisites) {
-		return
-	}
-	if !s.session.hasSetup && works(append([]step{{action: openAgain}}, s.prerequisites...)) {
-		return
-	}
-
-	const argumentsPerIoctl = 1
-	maxIoctls := s.pick(byEffort{discovering: 6, brief: 6, thorough: 16})
-	for _, p := range s.preparations(maxIoctls, argumentsPerIoctl, exceptGetters) {
-		steps := slices.Clone(p.steps)
-		if last := &steps[len(steps)-1]; p.other != nil {
-			sourceFields := fieldsWithSameName(last.command, slices.Sorted(maps.Keys(last.values)), s.command)
-			last.values = last.command.withCopiedFields(last.values, sourceFields, s.bestTrial.values())
-		}
-		if !s.crashingInputs[p.name] && works(append(steps, s.prerequisites...)) {
-			return
-		}
-	}
-	s.beforeEach = nil
-}
-
 // tryOtherStates calls the ioctl after each of the header's other ioctls. That gives a getter something to return, and
 // reaches the code that refuses a call in some state.
 func (s *search) tryOtherStates() {

@@ -223,6 +223,7 @@ func (s *search) runWithControls(parent *trial, mutations []*trial) []*trial {
 
 	before.parent, after.parent = parent, parent
 	s.run(slices.Concat([]*trial{before}, mutations, []*trial{after})...)
+	s.noteExhaustion(after)
 	mutations = slices.DeleteFunc(mutations, func(t *trial) bool { return t.firstNativeRun == nil })
 
 	errnos := map[[2]int64]syscall.Errno{}

@@ -184,7 +184,7 @@ func (p *proof) concludeWithModules(c *comparison) uapi.Proof {
 	verdict := c.conclude()
 	verdict.PreventsPass = verdict.PreventsPass || len(c.inconclusiveReasons) > 0 || p.hasDifferingField()
 	if len(c.modules) > 0 && len(c.inconclusiveReasons) == 0 {
-		reason := cmp.Or(c.missingKernelWrite(), untried, c.untestedCompatCode())
+		reason := cmp.Or(c.missingKernelWrite(), untried, c.untestedCompatCode(), p.whyFewCallsSucceeded())
 		if reason != "" && verdict.Verdict == uapi.Translated {
 			verdict = untested("both callers get the same results, but " + reason)
 		}

@@ -22,9 +22,12 @@ var sound = []ioctl.Device{
 		Sources: list("sound/core/control.c sound/core/control_compat.c"),
 	},
 	{
-		Name:    "sound-playback",
-		Headers: headers(except(header("sound/asound.h", "SNDRV_PCM_*"), "*_READ?_FRAMES", "they are for capture")),
-		Node:    "/dev/snd/pcmC0D0p", Setup: setup("sound_pcm"),
+		Name: "sound-playback",
+		// SYNC_PTR is tested on its own. As a getter for the other ioctls, it would move the ring buffer's pointer.
+		Headers: headers(
+			except(header("sound/asound.h", "SNDRV_PCM_*"), "*_READ?_FRAMES *_SYNC_PTR", "they have their own entries"),
+			header("sound/asound.h", "SNDRV_PCM_IOCTL_SYNC_PTR")),
+		Node: "/dev/snd/pcmC0D0p", Setup: setup("sound_pcm"),
 		Needs: list("CONFIG_SND_ALOOP"), Modules: []string{loopbackCard}, Sources: pcmSources,
 	},
 	{

@@ -6,7 +6,7 @@
 #include "widening.h"
 
 static volatile unsigned long limit;
-static int level;
+static int level, gigabytes;
 
 static long set_limit(unsigned long bytes)
 {
@@ -16,10 +16,25 @@ static long set_limit(unsigned long bytes)
 	return 0;
 }
 
+static long allocate(struct file *file, unsigned long pages, u64 bytes)
+{
+	if (pages > PAGES_MAX)
+		return -EINVAL;
+	if (file->f_pos == 16) /* f_pos counts the used slots */
+		return -ENOSPC;
+	file->f_pos++;
+	gigabytes = bytes >> 30;
+	return 0;
+}
+
 static long native_ioctl(struct file *file, unsigned int command, unsigned long argument)
 {
-	unsigned long bytes;
+	unsigned long bytes, pages;
 
+	if (command == PAGES_ALLOC)
+		return get_user(pages, (unsigned long __user *)argument) ?: allocate(file, pages, pages << 12);
+	if (command == GIGABYTES_GET)
+		return put_user(gigabytes, (int __user *)argument);
 	if (command == LEVEL_GET)
 		return put_user(level, (int __user *)argument);
 	if (command == LEVEL_ADD) {
@@ -35,9 +50,11 @@ static long native_ioctl(struct file *file, unsigned int command, unsigned long 
 static long compat_ioctl(struct file *file, unsigned int command, unsigned long argument)
 {
 	bool widens = command == _IOW('S', 2, u32);
-	u32 bytes;
+	u32 bytes, pages;
 
-	if (command == LEVEL_ADD || command == LEVEL_GET)
+	if (command == _IOW('S', 5, u32))
+		return get_user(pages, (u32 __user *)compat_ptr(argument)) ?: allocate(file, pages, pages << 12);
+	if (command == LEVEL_ADD || command == LEVEL_GET || command == GIGABYTES_GET)
 		return native_ioctl(file, command, argument);
 	if (command != _IOW('S', 1, u32) && !widens)
 		return -ENOTTY;

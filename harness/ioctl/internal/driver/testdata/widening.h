@@ -11,3 +11,9 @@ struct limit { unsigned long bytes; };
 /* LEVEL_ADD takes a signed long by value, and clamps it. Its compat handler does not sign-extend the value. */
 #define LEVEL_ADD _IO('S', 3)
 #define LEVEL_GET _IOR('S', 4, int)
+
+/* PAGES_ALLOC has 16 slots for each descriptor. Its compat handler computes the size in bytes in 32 bits. */
+#define PAGES_MAX (1 << 22)
+struct allocation { unsigned long pages; };
+#define PAGES_ALLOC _IOW('S', 5, struct allocation)
+#define GIGABYTES_GET _IOR('S', 6, int)
