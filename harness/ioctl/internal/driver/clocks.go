@@ -65,8 +65,8 @@ func (c *comparison) noteVaryingSeconds(st *step, nativeCall, compatCall *call) 
 
 	for i := range st.command.fields {
 		if f := &st.command.fields[i]; f.member == "tv_sec" {
-			key := resultKeyOf(st, f)
-			if c.differBySeconds(key, f.get(native, nativeCall.after), f.get(st.layoutInRun(compat), compatCall.after)) {
+			key, compatSeconds := resultKeyOf(st, f), f.get(st.layoutInRun(compat), compatCall.after)
+			if c.differBySeconds(key, f.get(native, nativeCall.after), compatSeconds) {
 				c.nondeterministic[key] = true
 			}
 		}

@@ -34,7 +34,21 @@ func (c *comparison) collectEvidence() evidence {
 	}
 
 	c.clearIgnoredIfFieldIsUsed(e)
+	c.addEvidenceFromSource(e)
 
+	// A pointer is read correctly if the driver uses what it points at.
+	for i := count - 1; i >= 0; i-- {
+		if f := &c.fields[i]; f.buffer != argumentBuffer && (e.in[i] > isIgnored || e.out[i] > noEvidence) {
+			pointer := c.buffers[f.buffer].pointer
+			e.in[pointer] = max(e.in[pointer], hasSameEffect)
+		}
+	}
+	return e
+}
+
+// addEvidenceFromSource covers the fields for which no call gave evidence, and which the driver does not use according
+// to the source of the user's module, or to abilab's list for the kernel's own ioctls.
+func (c *comparison) addEvidenceFromSource(e evidence) {
 	for i := range c.fields {
 		f := &c.fields[i]
 		if e.written[i] && e.out[i] == noEvidence && c.zeroCouldHideBug(f) &&
@@ -45,15 +59,6 @@ func (c *comparison) collectEvidence() evidence {
 			e.in[i] = isIgnored
 		}
 	}
-
-	// A pointer is read correctly if the driver uses what it points at.
-	for i := count - 1; i >= 0; i-- {
-		if f := &c.fields[i]; f.buffer != argumentBuffer && (e.in[i] > isIgnored || e.out[i] > noEvidence) {
-			pointer := c.buffers[f.buffer].pointer
-			e.in[pointer] = max(e.in[pointer], hasSameEffect)
-		}
-	}
-	return e
 }
 
 func (c *comparison) isListedAsUnused(f *field) bool {

@@ -21,7 +21,7 @@ func TestArgumentFilesHaveNoUnknownKeyOrRepeatedIoctl(t *testing.T) {
 		for _, ioctls := range entry.Types {
 			count += len(strings.Fields(ioctls))
 		}
-		if count+len(known.UnusedFields) == 0 || count != len(entry.typeOf) {
+		if count+len(entry.UnusedFields) == 0 || count != len(entry.typeOf) {
 			t.Errorf("%v names %d ioctls, of which %d are distinct", entry.Names, count, len(entry.typeOf))
 		}
 	}
