@@ -20,7 +20,7 @@ static long allocate(struct file *file, unsigned long pages, u64 bytes)
 {
 	if (pages > PAGES_MAX)
 		return -EINVAL;
-	if (file->f_pos == 16) /* f_pos counts the used slots */
+	if (file->f_pos == 12) /* f_pos counts the used slots */
 		return -ENOSPC;
 	file->f_pos++;
 	gigabytes = bytes >> 30;

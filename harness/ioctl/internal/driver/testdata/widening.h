@@ -12,7 +12,7 @@ struct limit { unsigned long bytes; };
 #define LEVEL_ADD _IO('S', 3)
 #define LEVEL_GET _IOR('S', 4, int)
 
-/* PAGES_ALLOC has 16 slots for each descriptor. Its compat handler computes the size in bytes in 32 bits. */
+/* PAGES_ALLOC has 12 slots for each descriptor. Its compat handler computes the size in bytes in 32 bits. */
 #define PAGES_MAX (1 << 22)
 struct allocation { unsigned long pages; };
 #define PAGES_ALLOC _IOW('S', 5, struct allocation)
