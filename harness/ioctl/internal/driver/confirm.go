@@ -46,19 +46,21 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 
 		triedByOrder[d.confirmationOrder()]++
 		tried[key] = true
-		if f, found, err = p.confirm(ctx, c, d); err != nil {
-			return f, false, err
-		} else if !found {
-			if !timedOut && !p.nondeterministic[d.resultKey] {
-				c.markInconclusive(d.String() + notRepeated)
-			}
-			continue
+		isFromSetup := false
+		if f, found, err = p.confirm(ctx, c, d); found {
+			isFromSetup, err = p.comesFromSetup(ctx, c, f)
 		}
 
-		if isFromSetup, err := p.comesFromSetup(ctx, c, f); err != nil || !isFromSetup {
-			return f, err == nil, err
+		switch {
+		case err != nil:
+			return finding{}, false, err
+		case isFromSetup:
+			c.markInconclusive(d.String() + ", but a native call gives that too after the 32-bit program's setup")
+		case found:
+			return f, true, nil
+		case !timedOut && !p.nondeterministic[d.resultKey]:
+			c.markInconclusive(d.String() + notRepeated)
 		}
-		c.markInconclusive(d.String() + ", but a native call gives that too after the 32-bit program's setup")
 	}
 	return finding{}, false, nil
 }
