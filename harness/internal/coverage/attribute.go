@@ -3,7 +3,6 @@ package coverage
 import (
 	"bytes"
 	"debug/elf"
-	"iter"
 	"math/big"
 	"slices"
 )
@@ -32,16 +31,21 @@ func (c *lineChecks) statementAt(column uint16) *statementChecks {
 
 // execution is a sequence of executed instructions, with the ELF file that they came from and their address in it.
 type execution struct {
-	binary      *binaryFile
-	address     uint64   // in the address space of the binary's DWARF line table
-	memory      []byte   // the guest's page, from the first instruction on
-	sizes       []byte   // the size of each instruction
-	fellThrough bool     // entered from the preceding instruction, not by a jump
-	checks      *big.Int // a bitmap of indexes into meter.checks
+	binary  *binaryFile
+	address uint64 // in the address space of the binary's DWARF line table
+	block   *ExecutedBlock
+	trace   *Trace
+	checks  *big.Int // a bitmap of indexes into meter.checks
 }
 
+// memory returns the guest's page, from the first instruction on.
+func (e execution) memory() []byte { return e.trace.Pages[e.block.Page][e.block.Address%pageBytes:] }
+
+// sizes returns the size of each instruction.
+func (e execution) sizes() []byte { return e.trace.Sizes[e.block.SizesStart:][:e.block.Count] }
+
 func (e execution) length() (total uint64) {
-	for _, size := range e.sizes {
+	for _, size := range e.sizes() {
 		total += uint64(size)
 	}
 	return total
@@ -53,12 +57,12 @@ type location struct {
 }
 
 // attributeToLines records, for each source line, the checks that executed its instructions in one trace.
-func attributeToLines(executions iter.Seq[execution]) {
+func attributeToLines(executions []execution) {
 	// The QEMU plugin that traces the guest records two cases as jumps, although execution simply continues: the return
 	// from a call, and the step into a page that is not adjacent in physical memory. Find those cases first, and treat
 	// them as falling through.
 	checksContinuingAt := map[location]*big.Int{}
-	for e := range executions {
+	for _, e := range executions {
 		if next := (location{e.binary, e.address + e.length()}); e.continuesAfterEnd() {
 			if checksContinuingAt[next] == nil {
 				checksContinuingAt[next] = new(big.Int)
@@ -68,9 +72,9 @@ func attributeToLines(executions iter.Seq[execution]) {
 	}
 
 	var scratch big.Int
-	for e := range executions {
+	for _, e := range executions {
 		fallThroughChecks := scratch.SetInt64(0)
-		if e.fellThrough {
+		if e.block.FellThrough {
 			fallThroughChecks = e.checks
 		} else if checks := checksContinuingAt[location{e.binary, e.address}]; checks != nil {
 			fallThroughChecks.And(checks, e.checks)
@@ -82,7 +86,7 @@ func attributeToLines(executions iter.Seq[execution]) {
 // continuesAfterEnd reports whether the instructions end with a call or at the end of a page. Execution then continues
 // at the next address, although the QEMU plugin records a jump.
 func (e execution) continuesAfterEnd() bool {
-	length, sizes := e.length(), e.sizes
+	length, sizes := e.length(), e.sizes()
 	_, code := e.binary.splitAt(e.address)
 	if len(sizes) == 0 || uint64(len(code)) < length {
 		return false
@@ -90,7 +94,7 @@ func (e execution) continuesAfterEnd() bool {
 
 	isThumb := e.binary.machine == elf.EM_ARM && functionAt(e.binary.table.Functions, e.address).Thumb
 	lastInstruction := code[length-uint64(sizes[len(sizes)-1]) : length]
-	return instructionSetOf(e.binary.machine, isThumb).isCall(lastInstruction) || length >= uint64(len(e.memory))
+	return instructionSetOf(e.binary.machine, isThumb).isCall(lastInstruction) || length >= uint64(len(e.memory()))
 }
 
 // addToLines updates each source line that has a row of the line table within the executed instructions.
@@ -133,12 +137,13 @@ func (e execution) addToLines(fallThroughChecks *big.Int) {
 
 // wasPatched reports whether the kernel replaced the instruction at an address, as it does for ALTERNATIVE().
 func (e execution) wasPatched(address uint64) bool {
-	offset, sizes := uint64(0), e.sizes
+	offset, sizes := uint64(0), e.sizes()
 	for ; len(sizes) > 1 && e.address+offset < address; sizes = sizes[1:] {
 		offset += uint64(sizes[0])
 	}
 
 	_, inFile := e.binary.splitAt(e.address + offset)
-	inMemory := e.memory[min(offset, uint64(len(e.memory))):min(offset+uint64(sizes[0]), uint64(len(e.memory)))]
+	memory := e.memory()
+	inMemory := memory[min(offset, uint64(len(memory))):min(offset+uint64(sizes[0]), uint64(len(memory)))]
 	return !bytes.HasPrefix(inFile, inMemory)
 }

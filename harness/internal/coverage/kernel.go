@@ -21,7 +21,12 @@ type KernelMeter struct {
 	vmlinux                    *binaryFile
 	kernelLocator, vdsoLocator locator // these find the binary that a guest page came from
 	modules                    []measuredModule
+	// matchesByPage has the locators' results. Targets that share a kernel mostly run the same pages.
+	matchesByPage map[mappedPage][]match
 }
+
+// mappedPage is a page of guest memory at one virtual address.
+type mappedPage struct{ contentHash, address uint64 }
 
 type measuredModule struct {
 	kernel.Module
@@ -32,7 +37,7 @@ type measuredModule struct {
 // table is cached in it, with the path of vmlinux as the key. vmlinux must then be a file in that cache too, because a
 // cached file never changes.
 func NewKernelMeter(ctx context.Context, vmlinux string, lineTableCache *cache.Cache) (m *KernelMeter, err error) {
-	m = &KernelMeter{meter: meter{knownSource: "init/main.c"}}
+	m = &KernelMeter{meter: meter{knownSource: "init/main.c"}, matchesByPage: map[mappedPage][]match{}}
 	if m.vmlinux, err = m.addFile(vmlinux, newTableCache(ctx, lineTableCache)); err != nil {
 		return nil, fmt.Errorf("vmlinux %w", err)
 	}
@@ -73,6 +78,7 @@ func (m *KernelMeter) addModule(module kernel.Module) error {
 	b, err := m.addBinary(file, file, "", uncached)
 	if m.modules = append(m.modules, measuredModule{module, b}); err == nil {
 		m.kernelLocator.add(b)
+		clear(m.matchesByPage) // a page that was not recognised may be the module's
 	} else if !errors.Is(err, ErrNoLineTables) {
 		return err
 	}
@@ -90,23 +96,23 @@ func (m *KernelMeter) Add(trace *Trace, includeCheck func(check string) bool) er
 		}
 	}
 
-	type mappedPage struct {
-		page    int32
-		address uint64
+	hashes := make([]uint64, len(trace.Pages))
+	for i, content := range trace.Pages {
+		hashes[i] = hashOf(content)
 	}
-	matchesByPage := map[mappedPage][]match{}
+
 	var kernelBlocks, vmlinuxBlocks int
 
 	m.add(trace, includeCheck, func(block ExecutedBlock) (*binaryFile, uint64) {
-		pageLocator, page := &m.vdsoLocator, mappedPage{block.Page, block.Address / pageBytes * pageBytes}
+		pageLocator, page := &m.vdsoLocator, mappedPage{hashes[block.Page], block.Address / pageBytes * pageBytes}
 		if block.InKernel {
 			pageLocator, kernelBlocks = &m.kernelLocator, kernelBlocks+1
 		}
 
-		matches, ok := matchesByPage[page]
+		matches, ok := m.matchesByPage[page]
 		if !ok {
-			matches = pageLocator.find(trace.Pages[page.page], page.address)
-			matchesByPage[page] = matches
+			matches = pageLocator.find(trace.Pages[block.Page], page.address)
+			m.matchesByPage[page] = matches
 		}
 
 		b, address := pageLocator.resolve(matches, block.Address)

@@ -41,20 +41,14 @@ type addressResolver func(ExecutedBlock) (*binaryFile, uint64)
 func (m *meter) add(trace *Trace, includeCheck func(check string) bool, resolve addressResolver) {
 	bitmapOf := m.setToBitmap(trace, includeCheck)
 
-	attributeToLines(func(yield func(execution) bool) {
-		for _, block := range trace.ExecutedBlocks {
-			b, address := resolve(block)
-			if b == nil {
-				continue
-			}
-
-			memory := trace.Pages[block.Page][block.Address%pageBytes:]
-			sizes := trace.Sizes[block.SizesStart:][:block.Count]
-			if !yield(execution{b, address, memory, sizes, block.FellThrough, bitmapOf(block.Checks)}) {
-				return
-			}
+	executions := make([]execution, 0, len(trace.ExecutedBlocks))
+	for i := range trace.ExecutedBlocks {
+		block := &trace.ExecutedBlocks[i]
+		if b, address := resolve(*block); b != nil {
+			executions = append(executions, execution{b, address, block, trace, bitmapOf(block.Checks)})
 		}
-	})
+	}
+	attributeToLines(executions)
 }
 
 // setToBitmap returns a function that converts a set of checks in a trace to a bitmap of indexes into m.checks.
@@ -67,7 +61,7 @@ func (m *meter) setToBitmap(trace *Trace, includeCheck func(check string) bool) 
 		}
 	}
 
-	bitmaps := map[checkSet]*big.Int{}
+	bitmaps := make([]*big.Int, len(trace.Sets))
 	return func(set checkSet) *big.Int {
 		if bitmaps[set] == nil {
 			result := new(big.Int)

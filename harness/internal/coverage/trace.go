@@ -109,15 +109,18 @@ func (r *Recorder) checkAdder(check string) func(checkSet) checkSet {
 		return func(set checkSet) checkSet { return set }
 	}
 
-	index, withCheck := int32(indexOf(&r.trace.Checks, check)), map[checkSet]checkSet{}
+	// withCheck[set] is the set with the check added, or noChecks if there is no such set yet.
+	index, withCheck := int32(indexOf(&r.trace.Checks, check)), make([]checkSet, len(r.trace.Sets))
 	return func(set checkSet) checkSet {
-		extended, ok := withCheck[set]
-		if !ok {
-			extended = checkSet(len(r.trace.Sets))
-			r.trace.Sets = append(r.trace.Sets, checkSetNode{set, index})
-			withCheck[set], withCheck[extended] = extended, extended
+		if int(set) >= len(withCheck) { // this function made the set, so it has the check
+			return set
 		}
-		return extended
+
+		if withCheck[set] == noChecks {
+			withCheck[set] = checkSet(len(r.trace.Sets))
+			r.trace.Sets = append(r.trace.Sets, checkSetNode{set, index})
+		}
+		return withCheck[set]
 	}
 }
 
