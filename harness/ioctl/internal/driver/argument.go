@@ -32,7 +32,9 @@ type buffer struct {
 	pointer       int // the index of the field that points at this buffer
 	array
 	untyped bool
-	holes   [2][]hole
+	// holdsLongs is set if the elements are unsigned longs, and are not known to be a bitmap.
+	holdsLongs bool
+	holes      [2][]hole
 	// guessedStruct and sameSizeAs each name a struct whose layout differs between the native and the 32-bit caller.
 	// guessedStruct is set while only the pointer's name suggests that the buffer holds the struct. sameSizeAs is set
 	// if the driver accesses as many bytes of an untyped buffer as the struct has.
@@ -68,6 +70,8 @@ type argument struct {
 	unionMembers []unionMember // element noUnionMember is a placeholder
 	// hasGuardPage is set if the guard page starts right after the argument.
 	hasGuardPage bool
+	// bitCountPaths is ioctlUsage.bitCounts.
+	bitCountPaths map[string]string
 
 	pending []pendingPointer // used only while the argument is laid out
 }
@@ -85,8 +89,11 @@ func (a *argument) hasKnownType() bool {
 }
 
 // newArgument lays out the memory that an ioctl's pointer points at.
-func newArgument(layoutPerABI [2]uapi.View, guess pointeeGuesser) argument {
-	a := argument{layoutPerABI: layoutPerABI, buffers: []buffer{{path: "(*arg)"}}, unionMembers: []unionMember{{}}}
+func newArgument(layoutPerABI [2]uapi.View, bitCounts map[string]string, guess pointeeGuesser) argument {
+	a := argument{
+		layoutPerABI: layoutPerABI, buffers: []buffer{{path: "(*arg)"}}, unionMembers: []unionMember{{}},
+		bitCountPaths: bitCounts,
+	}
 	types := typePair{layoutPerABI[native].Argument, layoutPerABI[compat].Argument}
 	a.hasGuardPage = a.hasKnownType() && !types[native].EndsInFlexibleArray()
 	if !a.hasKnownType() {

@@ -75,10 +75,17 @@ func (a *argument) addBuffer(p pendingPointer, guess pointeeGuesser) {
 		}
 	}
 
-	if size := t[native].Size; size <= 1 || size > bufferBytes {
+	switch size := t[native].Size; {
+	case a.bitCountPaths[pointer.path] != "":
+		word := &uapi.Type{Kind: uapi.Unsigned, Size: 4}
+		path = "((unsigned int *)" + path + ")"
+		b.array = array{arrayPath: path, stride: intPair{word.Size, word.Size}, length: bitmapWords}
+		t = typePair{arrayOf(word, bitmapWords), arrayOf(word, bitmapWords)}
+	case size <= 1 || size > bufferBytes:
 		b.untyped = size != 1
 		t, path = typePair{bytesType(untypedBytes), bytesType(untypedBytes)}, "((unsigned char *)(uintptr_t)"+path+")"
-	} else {
+	default:
+		b.holdsLongs = isUnsignedLong(t)
 		count := int64(flexibleArrayLength)
 		if size > 1024 || pointer.buffer != argumentBuffer {
 			count = min(2, bufferBytes/size)

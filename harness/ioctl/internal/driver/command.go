@@ -26,6 +26,8 @@ type ioctlUsage struct {
 	callsUntilExhausted int
 	// wrongGuesses has the paths of the fields that do not point at the struct that their names suggest.
 	wrongGuesses []string
+	// bitCounts maps the path of each pointer to a bitmap to the path of the field that holds its number of bits.
+	bitCounts map[string]string
 	compatHints
 }
 
@@ -53,7 +55,7 @@ func newCommand(name string, layoutPerABI [2]uapi.View, header *headerPair, use 
 	c.valueNamesMemberCache = map[[2]int64]bool{}
 	c.markerOffset = int64(crc32.ChecksumIEEE([]byte(name)) % 32)
 	if c.argument = valueArgument(layoutPerABI); use.takesPointer {
-		c.argument = newArgument(layoutPerABI, func(f *field) (typePair, bool, bool) {
+		c.argument = newArgument(layoutPerABI, use.bitCounts, func(f *field) (typePair, bool, bool) {
 			if name := layoutPerABI[native].Usage.VoidPointee; name != "" && f.kind == uapi.Pointer {
 				pointee, found := header.structNamed(name)
 				return pointee, found, true
@@ -144,6 +146,7 @@ func (c *command) buildMemory(s side, base memoryImage, st *step) memoryImage {
 	for _, i := range slices.Sorted(maps.Keys(st.values)) {
 		c.fields[i].set(s, memory, c.valueFor(s, i, st.values[i]))
 	}
+	c.clearPaddingWords(s, memory)
 	return memory
 }
 
@@ -177,7 +180,8 @@ func (c *command) isValidForBothABIs(index int, value int64) bool {
 	if f.member == "iov_len" && value > math.MaxInt32 {
 		return false // the kernel rejects a length that is negative as the caller's ssize_t
 	}
-	return f.truncate(value) == value && (f.kind != uapi.Boolean || value <= 1)
+	return f.truncate(value) == value && (f.kind != uapi.Boolean || value <= 1) &&
+		!c.putsPaddingWordAfterBuffer(index, value)
 }
 
 // valuesFrom converts v from the field indexes of other to those of c. other is the same ioctl, laid out for another

@@ -19,6 +19,7 @@ func (s *search) makeAllTrials(acceptedValues values, bogus uapi.Number) {
 		parents := s.successfulTrials(s.pick(byEffort{discovering: 0, brief: 2, thorough: 24}))
 		s.tryCounts()
 		s.tryArraysBeforeGuard()
+		s.tryBitmapsBeforeGuard()
 		s.tryBadMemory()
 		s.tryWithoutPrivileges(parents)
 		s.run(s.clockTrials()...)

@@ -43,7 +43,7 @@ func TestOnlyTheUnionMemberInUseHasFields(t *testing.T) {
 		}
 
 		var names []string
-		for _, f := range newArgument([2]uapi.View{view(8), view(4)}, nil).fields {
+		for _, f := range newArgument([2]uapi.View{view(8), view(4)}, nil, nil).fields {
 			names = append(names, f.name())
 		}
 		if got := strings.Join(names, " "); got != want {

@@ -27,8 +27,8 @@ func (c *comparison) compareOutcomes(t *trial, nativeCall, compatCall *call) {
 	case compatCall.errno == syscall.EFAULT && t.testedStep().placement == inReadOnlyMemory:
 		d.text += ": the driver writes to it only for the 32-bit caller"
 	case compatCall.errno == syscall.EFAULT && t.testedStep().placement == truncatedByGuard:
-		d.text += fmt.Sprintf(": the driver overruns the %d-byte element",
-			c.buffers[t.testedStep().truncation.buffer].stride[compat])
+		d.text += fmt.Sprintf(": the driver overruns the %d bytes of %s", t.testedStep().truncation.bytes[compat],
+			displayPath(c.buffers[t.testedStep().truncation.buffer].path))
 	case compatCall.errno == syscall.EFAULT && c.hasGuardPage && c.takesPointer:
 		d.text += fmt.Sprintf(": the driver overruns the %d-byte argument, or misreads a pointer",
 			c.buffers[argumentBuffer].size[compat])

@@ -152,3 +152,12 @@ func TestSurveyOfV4l2loopback(t *testing.T) {
 			verdicts{"VIDIOC_QUERYCAP": "translated", "*": notBroken}},
 	})
 }
+
+func TestSurveyOfBitmaps(t *testing.T) {
+	command := ioctlCommand{
+		header: "testdata/bitmap.h", modules: "testdata/bitmap.c", device: "/dev/bitmap", abis: "armv7",
+	}
+	command.prove(t).expect(t, verdicts{
+		"*": "translated", "SET_WIDE_MASK": "broken: a guard page after the bitmap", "SET_LONGS": "broken",
+	})
+}

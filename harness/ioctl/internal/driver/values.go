@@ -112,7 +112,7 @@ func (c *comparison) compareFields(t *trial, nativeCall, compatCall *call) {
 	comparedUnions := map[string]bool{}
 	for i := range c.fields {
 		f := &c.fields[i]
-		if !nativeCall.wrote(native, f) && !compatCall.wrote(compat, f) {
+		if !nativeCall.wrote(native, f) && !compatCall.wrote(compat, f) || c.isPaddingWord(f, nativeCall.sent) {
 			continue
 		}
 
