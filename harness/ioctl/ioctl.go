@@ -124,6 +124,8 @@ func (r *Request) examine(
 		return uapi.Report{}, report.CouldNotTest, err
 	}
 
+	// A comment may be wrong, so it is used only if the driver's behaviour is compared too.
+	r.Header.TypesFromComments = r.CallsDriver()
 	fullReport, err := reader.Read(ctx, r.Header)
 	if errors.Is(err, uapi.ErrNoSuchHeader) {
 		return fullReport, report.BadUsage, err

@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"slices"
 	"syscall"
+
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
 // This file keeps the calls that added kernel coverage, as a fuzzer's corpus does. A trial is one test call, with the
@@ -101,6 +103,11 @@ func (c *corpus) noteFeatures(call *call) (newCode, newEquality, newCompareResul
 
 func (c *corpus) addToCorpus(t *trial) {
 	call := t.nativeCall()
+	if call.errno == syscall.EFAULT && t.changedField != noField &&
+		t.testedStep().command.fields[t.changedField].kind == uapi.Pointer && !isPointeeAddress(t.values()[t.changedField]) {
+		return // the page fault handler runs much code, but a bad pointer gets no further into the driver
+	}
+
 	newCode, newEquality, newCompareResult := c.noteFeatures(call)
 	entry := &corpusEntry{trial: t, score: coverageScore(t)}
 	switch {

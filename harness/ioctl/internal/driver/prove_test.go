@@ -66,7 +66,7 @@ func (s ioctlCommand) prove(t *testing.T) ioctlResult {
 	targets := must(uapi.TargetsToCompare(must(target.Selection{Release: s.release, ABI: s.abis}.Targets())(t)))(t)
 	reader := must(uapi.NewReader(t.Context(), targets, provisioner.Toolchain))(t)
 	fullReport := must(reader.Read(t.Context(),
-		uapi.Header{Name: s.header, SetupFile: s.setup, Arguments: s.arguments}))(t)
+		uapi.Header{Name: s.header, SetupFile: s.setup, Arguments: s.arguments, TypesFromComments: true}))(t)
 	selected := must(fullReport.Select(splitCommas(s.only)))(t)
 	prover := driver.Prover{Targets: targets, Device: s.device, Timeout: driver.DefaultTimeout / 2, Out: t.TempDir()}
 	if err := prover.Prove(t.Context(), provisioner, display, fullReport, selected.Ioctls); err != nil {

@@ -257,7 +257,9 @@ func (s *search) findSuccess() {
 		if next == nil {
 			return
 		}
-		s.mutateFields(next.trial, untilSuccess, noUnionMember)
+		if s.mutateFields(next.trial, untilSuccess, noUnionMember); s.successWithMostCoverage() == nil {
+			s.run(s.withEachUnionMember(next.trial)...)
+		}
 	}
 }
 

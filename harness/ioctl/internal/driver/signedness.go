@@ -23,8 +23,9 @@ func (s *search) findSignedness() {
 		return t
 	}
 
-	// The first three have the same lower 32 bits, and so do the last two.
-	large, larger, negative := with(1<<61|0xffff_fffb), with(1<<62|0xffff_fffb), with(-5)
+	// The first three have the same lower 32 bits, and so do the last two. The first two differ in a bit that
+	// survives if the driver multiplies the value, as BLKRASET does.
+	large, larger, negative := with(1<<40|0xffff_fffb), with(1<<62|0xffff_fffb), with(-5)
 	minusOne, uintMax := with(-1), with(0xffff_ffff)
 	trials := []*trial{large, larger, negative, minusOne, uintMax}
 	if len(s.run(trials...)) < len(trials) {

@@ -125,12 +125,24 @@ func (s *search) retryTrials(failed []*trial, withReturned bool) (trials []*tria
 			for _, value := range s.returnedFor(f, 3) {
 				if withReturned && i < 2 && f.arrayIndex == 0 && !f.reserved && s.isValidForBothABIs(index, value) &&
 					len(trials) < 64 {
-					trials = append(trials, s.trialWithField(old, index, value))
+					trials = append(trials, s.trialsWithReturnedValue(old, index, value)...)
 				}
 			}
 		}
 	}
 	return trials
+}
+
+// trialsWithReturnedValue sets one field of a failed call to a value that another ioctl returned. If the field is in an
+// array, a second trial also sets the count to 1, because the other elements have no such value.
+func (s *search) trialsWithReturnedValue(failed *trial, index int, value int64) []*trial {
+	t, f := s.trialWithField(failed, index, value), &s.fields[index]
+	if b := &s.buffers[f.buffer]; b.stride[native] == 0 || f.offset[native] < 8*b.start[native] {
+		return []*trial{t}
+	}
+
+	v := s.withValue(s.withOneElement(failed, f.buffer, false), index, value)
+	return []*trial{t, s.newTrial(t.name+" and one element", step{values: v})}
 }
 
 // tryOtherStates calls the ioctl after each of the header's other ioctls. That gives a getter something to return, and

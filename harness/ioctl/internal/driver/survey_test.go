@@ -161,3 +161,11 @@ func TestSurveyOfBitmaps(t *testing.T) {
 		"*": "translated", "SET_WIDE_MASK": "broken: a guard page after the bitmap", "SET_LONGS": "broken",
 	})
 }
+
+func TestSurveyOfBugsThatTypesDoNotReveal(t *testing.T) {
+	command := ioctlCommand{header: "testdata/pool.h", modules: "testdata/pool.c", device: "/dev/pool", abis: "i386"}
+	command.prove(t).expect(t, verdicts{
+		"POOL_FEATURES": "broken: overruns the 4-byte", "POOL_INFO": "broken: its lower half",
+		"POOL_FREE": "broken: ENOENT", "POOL_SET_OPTION": "broken: rate", "*": "translated",
+	})
+}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
 // A difference in one union member is ignored if the driver may be using another member. But each member must reach the
@@ -64,13 +66,31 @@ func (c *comparison) countsDespiteOtherMember(results map[memberKey]*memberResul
 	member := d.trial.unionMember()
 	if c.isPaddingMember(member) || arrivedIntact(results, member) {
 		return false
-	} else if c.isSelectedByOrder(results, d.trial) {
+	} else if c.isSelectedByOrder(results, d.trial) || c.isOnlyWideCandidate(results, d.trial) {
 		return true
 	}
 
 	c.markInconclusive(fmt.Sprintf("%s; no call passes the union member %s correctly, which is a bug if this ioctl "+
 		"uses that member", d, c.unionMembers[member].name))
 	return false
+}
+
+// isOnlyWideCandidate reports whether the driver needs the member that a trial fills. That is so if each other member is
+// too small for what the driver uses, or is a typed pointer that the driver never follows with this selector.
+func (c *comparison) isOnlyWideCandidate(results map[memberKey]*memberResult, t *trial) bool {
+	member, outside := t.unionMember(), c.keyOfValuesOutsideUnions(t)
+	usedEndBit := results[memberKey{outside, member}].usedEndBit
+
+	return usedEndBit > 0 && !slices.ContainsFunc(c.unionMembers[member].siblings, func(other int) bool {
+		if other == member || c.unionMembers[other].endBit < usedEndBit {
+			return false
+		}
+
+		fields, r := c.unionMembers[other].fields, results[memberKey{outside, other}]
+		isTypedPointer := len(fields) == 1 && c.fields[fields[0]].kind == uapi.Pointer &&
+			c.fields[fields[0]].pointeeBuffer != noPointee && !c.buffers[c.fields[fields[0]].pointeeBuffer].untyped
+		return !isTypedPointer || r == nil || r.usedEndBit == 0 || r.faults
+	})
 }
 
 // needs64Bits reports whether a value fits in no 32-bit integer.

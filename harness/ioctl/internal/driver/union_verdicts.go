@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 )
 
 // This file decides whether a difference in a union is a bug, or comes from filling a member that the driver does not
@@ -15,6 +16,8 @@ import (
 type memberResult struct {
 	// isNamed is set if the selector's value is a constant that is named after the member.
 	succeeds, differs, isNamed bool
+	// faults is set if a value in the member gave a native caller EFAULT.
+	faults bool
 	// usedEndBit is the end of the last field that the driver uses for a native caller, in bits.
 	usedEndBit int64
 	selector   int64
@@ -59,6 +62,7 @@ func (c *comparison) dropUnusedMemberDifferences() {
 		r.succeeds, r.differs = r.succeeds || t.ok(), r.differs || c.resultsDiffered[t]
 		if t.changedField != noField && c.fields[t.changedField].unionMember == key.unionMember {
 			r.usedEndBit = max(r.usedEndBit, c.usedEnd(t))
+			r.faults = r.faults || t.purpose == comparesResults && t.nativeCall().errno == syscall.EFAULT
 		}
 	}
 

@@ -110,6 +110,19 @@ func (s *search) exploreUnions() {
 	})
 }
 
+// withEachUnionMember returns trials that repeat a failed call whose unions were empty, each with one member filled. The
+// driver may have accepted the selector, and refused a member that is zero.
+func (s *search) withEachUnionMember(failed *trial) (trials []*trial) {
+	for member := 1; member < min(len(s.unionMembers), maxUnionMembers); member++ {
+		if failed.unionMember() == noUnionMember {
+			v := s.withAllFieldsSet(failed.values(), member, integersPointAtBuffers, s.smallNumber)
+			name := failed.name + " and small numbers in " + s.unionMembers[member].name
+			trials = append(trials, s.newTrialWithAllGetters(name, v))
+		}
+	}
+	return trials
+}
+
 func (s *search) exploreMember(seed *trial) {
 	member := seed.unionMember()
 	if !seed.ok() && s.canMutate() &&

@@ -2,7 +2,9 @@ package driver
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
@@ -135,8 +137,7 @@ func (c *comparison) compareField(t *trial, f *field, nativeCall, compatCall *ca
 		c.resultsDiffered[t] = true
 		if f.truncate(value) == f.get(compat, compatCall.after) && !c.nondeterministic[f.path] &&
 			!c.dependsOnInput(t, value) {
-			c.markInconclusive(fmt.Sprintf("with %s, %s is %s for a native caller, which does not fit in 32 bits",
-				t.name, f.name(), formatValue(value)))
+			c.reportTruncated(t, f, value)
 		}
 		return
 	}
@@ -152,6 +153,25 @@ func (c *comparison) compareField(t *trial, f *field, nativeCall, compatCall *ca
 		unwritten := !compatCall.wrote(compat, f) && isMarker(f, f.get(compat, compatCall.sent)) &&
 			f.narrowerWidth() >= 16
 		c.add(difference{trial: t, resultKey: f.path, text: problem, field: f, unwritten: unwritten})
+	}
+}
+
+var (
+	quantityNamePattern = regexp.MustCompile(`(?i)size|capacity|total|free|avail|offset|len|blocks|sectors`)
+	counterNamePattern  = regexp.MustCompile(`(?i)(^|_)[rt]x|count|seq|sum|hash|stat|read|writ|sent|rec|pack|err`)
+)
+
+// reportTruncated judges a result of which the 32-bit caller gets only the lower half. That is a bug for a size or an
+// offset, and correct for a counter. Only the names and comments of a user's own header can tell which it is.
+func (c *comparison) reportTruncated(t *trial, f *field, nativeValue int64) {
+	name := cmp.Or(f.member, c.name)
+	text := fmt.Sprintf("%s is %s for a native caller, which does not fit in 32 bits", f.name(), formatValue(nativeValue))
+	if c.testsOwnModule && quantityNamePattern.MatchString(name) && !counterNamePattern.MatchString(name+f.structName) &&
+		!c.header.definitions[native].MentionsWrapAround() {
+		c.add(difference{trial: t, resultKey: f.path, field: f,
+			text: text + ", and the 32-bit caller gets its lower half without an error"})
+	} else {
+		c.markInconclusive("with " + t.name + ", " + text)
 	}
 }
 

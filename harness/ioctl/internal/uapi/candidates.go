@@ -13,7 +13,7 @@ type candidate struct {
 	name string
 	// types are the types whose size is encoded in the number. A conditional expression has several.
 	types []string
-	// typeOverridden is set if the type comes from --arg or from knownHeaders, and not from the macro.
+	// typeOverridden is set if the type comes from --arg, knownHeaders or a comment, and not from the macro.
 	typeOverridden bool
 	// maybeVariable is set for a name that is assigned a number. It may be an enumerator or a local variable.
 	maybeVariable bool

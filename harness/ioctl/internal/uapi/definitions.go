@@ -108,3 +108,10 @@ func (d Definitions) DocumentedPointee(structName, member string) string {
 	}
 	return ""
 }
+
+var wrapAroundPhrase = regexp.MustCompile(`(?i)\bwrap|modulo|\blow(er)? (32|half|bits)|truncat`)
+
+// MentionsWrapAround reports whether a comment in the header says that some value wraps around or is truncated.
+func (d Definitions) MentionsWrapAround() bool {
+	return slices.ContainsFunc(comment.FindAllString(d.code, -1), wrapAroundPhrase.MatchString)
+}

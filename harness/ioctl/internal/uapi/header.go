@@ -23,6 +23,8 @@ type Header struct {
 	Arguments []string
 	// SetupFile, if set, is the C file of --setup. It is compiled with the header's include folders.
 	SetupFile string
+	// TypesFromComments takes the type of an ioctl that has none from the comment on its macro, in a user's header.
+	TypesFromComments bool
 }
 
 // ErrNoSuchHeader means that a name is neither a file nor among the kernel's headers.
