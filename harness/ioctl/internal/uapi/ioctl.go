@@ -81,10 +81,12 @@ type FieldUsage struct {
 }
 
 // FieldNames are fields of an argument, such as "hreq.path". A struct or an array stands for all that it contains.
+// "[1]" is an element of an argument that is an array.
 type FieldNames []string
 
 // Contain reports whether a field, such as "lo_init[1]", is one of the named fields or is a part of one.
 func (names FieldNames) Contain(field string) bool {
+	field = strings.TrimPrefix(field, "the argument")
 	return slices.ContainsFunc(names, func(name string) bool {
 		rest, isPrefix := strings.CutPrefix(field, name)
 		return isPrefix && (rest == "" || rest[0] == '.' || rest[0] == '[')
