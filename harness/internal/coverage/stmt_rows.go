@@ -51,12 +51,28 @@ func (r *lineTableReader) classifyStmtRows(earlier, rows []row) {
 	// false.
 	isPredicated := !isAssembly && instructions.isPredicated(codeBefore, codeAfter)
 	for i := range rows {
-		if isStmt(rows[i]) && isPredicated {
+		if isStmt(rows[i]) && (isPredicated || !isAssembly && r.mayBeDeadCode(rows, i)) {
 			rows[i].kind = stmtProvesNothing
 		} else if isStmt(rows[i]) && i >= firstAfterLabel {
 			rows[i].kind = stmtAfterLabel
 		}
 	}
+}
+
+// mayBeDeadCode reports whether the statement of rows[i] is indented under a condition, and neither has an instruction.
+// rows have one address. gcc may keep the is_stmt row of a statement whose condition it found to be always false.
+func (r *lineTableReader) mayBeDeadCode(rows []row, i int) bool {
+	const functionBraceColumn = 1
+	stmt := rows[i]
+
+	isCondition := func(earlier row) bool {
+		return isStmt(earlier) && earlier.column > functionBraceColumn && earlier.column < stmt.column &&
+			r.isAbove(earlier, stmt, maxLinesFromCondition)
+	}
+	isLaterStatement := func(later row) bool {
+		return isStmt(later) && later.column <= stmt.column && r.isAbove(stmt, later, maxLineNumber)
+	}
+	return slices.ContainsFunc(rows[:i], isCondition) && slices.ContainsFunc(rows[i+1:], isLaterStatement)
 }
 
 // moveHoistedStmts corrects for gcc's instruction scheduler, which may move the start of a statement before the

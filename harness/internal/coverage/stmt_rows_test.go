@@ -82,3 +82,25 @@ func TestLoopBodyCountsAsRunOnlyAtAnInstructionAfterTheBranch(t *testing.T) {
 		g.Expect([]stmtKind{rows[0].kind, rows[3].kind}).To(Equal([]stmtKind{stmtProvesNothing, want}))
 	}
 }
+
+func TestStatementUnderAConstantConditionCountsAsRunOnlyIfItHasAnInstruction(t *testing.T) {
+	const start = 0x1000
+	code, err := hex.DecodeString("e10314aa" + "e10314aa") // mov; mov
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+
+	const condition, body, afterBody = 0, 1, 2 // indexes into lines
+	lines := []sourceLine{condition: {Number: 10}, body: {Number: 11}, afterBody: {Number: 13}}
+	reader := lineTableReader{
+		lineTable: &lineTable{Lines: lines, tableHeader: tableHeader{Functions: []function{{Address: start}}}},
+		binary:    &binaryFile{machine: elf.EM_AARCH64, sections: []section{{start, code}}},
+	}
+
+	for last, want := range map[row]stmtKind{
+		{start + 4, afterBody, 2, stmtMaybeBeforeLabel}: stmtProvesNothing,
+		{start + 4, body, 9, notStmt}:                   stmtAfterLabel,
+	} {
+		rows := []row{{start + 4, condition, 2, stmtMaybeBeforeLabel}, {start + 4, body, 3, stmtMaybeBeforeLabel}, last}
+		reader.classifyStmtRows(nil, rows)
+		NewWithT(t).Expect(rows[1].kind).To(Equal(want))
+	}
+}

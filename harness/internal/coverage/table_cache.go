@@ -21,7 +21,7 @@ func newTableCache(ctx context.Context, c *cache.Cache) tableCache {
 	}
 
 	return func(debugFile string, read func() (*lineTable, error)) (*lineTable, error) {
-		const tableFile = "line table 8" // raise the number when the content or the layout changes
+		const tableFile = "line table 9" // raise the number when the content or the layout changes
 		key := cache.Key(tableFile, strings.TrimPrefix(debugFile, c.Root()))
 
 		dir, err := c.Dir(ctx, cache.Builds, key, func(dir string) error {
