@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -78,7 +79,7 @@ func (m *KernelMeter) addModule(module kernel.Module) error {
 	b, err := m.addBinary(file, file, "", uncached)
 	if m.modules = append(m.modules, measuredModule{module, b}); err == nil {
 		m.kernelLocator.add(b)
-		clear(m.matchesByPage) // a page that was not recognised may be the module's
+		clear(m.matchesByPage) // the module may share a page with code that was found earlier
 	} else if !errors.Is(err, ErrNoLineTables) {
 		return err
 	}
@@ -95,6 +96,9 @@ func (m *KernelMeter) Add(trace *Trace, includeCheck func(check string) bool) er
 			return fmt.Errorf("reading the line tables of the module %s: %w", module.Name, err)
 		}
 	}
+
+	// A page that was not recognised may be now, because the locator has learned where more sections are loaded.
+	maps.DeleteFunc(m.matchesByPage, func(_ mappedPage, matches []match) bool { return len(matches) == 0 })
 
 	hashes := make([]uint64, len(trace.Pages))
 	for i, content := range trace.Pages {

@@ -70,7 +70,7 @@ type argument struct {
 	unionMembers []unionMember // element noUnionMember is a placeholder
 	// hasGuardPage is set if the guard page starts right after the argument.
 	hasGuardPage bool
-	// bitCountPaths is ioctlUsage.bitCounts.
+	// bitCountPaths maps the path of each pointer to a bitmap to the path of the field that holds its number of bits.
 	bitCountPaths map[string]string
 
 	pending []pendingPointer // used only while the argument is laid out

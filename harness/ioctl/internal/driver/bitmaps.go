@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"regexp"
@@ -11,12 +12,15 @@ import (
 )
 
 // A pointer to unsigned long may point at an array of numbers, or at a bitmap. The bytes of a bitmap mean the same to
-// both callers, but a native bitmap is rounded up to 64 bits and a 32-bit one to 32 bits. A native bitmap can therefore
-// end in one more 32-bit word, which this file calls the padding word.
+// both callers, but a native bitmap is rounded up to 64 bits and a 32-bit one to 32 bits. The upper half of a native
+// bitmap's last long may therefore be unused, and then does not exist for the 32-bit caller.
 
 const bitmapWords = 32 // the 32-bit words that a bitmap's buffer describes
 
-var bitCountNamePattern = regexp.MustCompile(`(?i)bits|bit_?(count|cnt|num|len)|maxnode`)
+var (
+	bitCountNamePattern = regexp.MustCompile(`(?i)bits$|bit_?(count|cnt|num|len)`)
+	bitmapNamePattern   = regexp.MustCompile(`(?i)mask|map|bits|set$`)
+)
 
 // bitmapBytes returns the size of a bitmap for one caller.
 func bitmapBytes(s side, bits int64) int64 {
@@ -24,26 +28,30 @@ func bitmapBytes(s side, bits int64) int64 {
 	return (bits + longBits - 1) / longBits * longBits / 8
 }
 
-func hasPaddingWord(bits int64) bool { return bitmapBytes(native, bits) != bitmapBytes(compat, bits) }
+func hasUnusedHalf(bits int64) bool { return bitmapBytes(native, bits) != bitmapBytes(compat, bits) }
 
 func isUnsignedLong(t typePair) bool {
 	return t[native].Kind == uapi.Unsigned && t[native].Size == 8 && t[compat].Size == 4
 }
 
-// findBitCount restarts the search if native calls show that a buffer of longs is a bitmap.
-func (s *search) findBitCount(index int) {
-	parent := s.successPassingBuffer(index)
-	for i := range s.fields {
-		f := &s.fields[i]
-		if f.arrayIndex > 0 || f.narrowerWidth() < 8 || !s.mayHoldCount(f, index) || !s.holdsBitCount(parent, i, index) {
+// findBitmaps restarts the search if native calls show that a buffer of longs is a bitmap.
+func (s *search) findBitmaps() {
+	for index, b := range s.buffers {
+		if !b.holdsLongs || s.fields[b.pointer].arrayIndex > 0 || s.successPassingBuffer(index) == nil {
 			continue
 		}
 
-		learned := s.ioctlUsage
-		learned.bitCounts = map[string]string{s.fields[s.buffers[index].pointer].path: f.path}
-		maps.Copy(learned.bitCounts, s.bitCounts)
-		s.restartWith(learned)
-		return
+		for i := range s.fields {
+			f := &s.fields[i]
+			if f.arrayIndex == 0 && f.narrowerWidth() >= 8 && s.mayHoldCount(f, index) &&
+				s.holdsBitCount(s.successPassingBuffer(index), i, index) {
+				learned := s.ioctlUsage
+				learned.bitCounts = map[string]string{s.fields[b.pointer].path: f.path}
+				maps.Copy(learned.bitCounts, s.bitCounts)
+				s.restartWith(learned)
+				return
+			}
+		}
 	}
 }
 
@@ -67,9 +75,11 @@ func (s *search) holdsBitCount(parent *trial, fieldIndex, bufferIndex int) bool 
 	// names must agree with it.
 	f := &s.fields[fieldIndex]
 	hasOtherCount := slices.ContainsFunc(s.fields, func(other field) bool {
-		return other.path != f.path && s.mayHoldCount(&other, bufferIndex) && countNamePattern.MatchString(other.member)
+		return other.path != f.path && s.mayHoldCount(&other, bufferIndex) &&
+			(countNamePattern.MatchString(other.member) || sizeNamePattern.MatchString(other.member))
 	})
-	return bitCountNamePattern.MatchString(f.member) && !hasOtherCount &&
+	pointer := &s.fields[s.buffers[bufferIndex].pointer]
+	return bitCountNamePattern.MatchString(f.member) && bitmapNamePattern.MatchString(pointer.member) && !hasOtherCount &&
 		(accessesBitmapOf(parent.sentValue(f)) || accessesBitmapOf(2))
 }
 
@@ -82,41 +92,52 @@ func (a *argument) bitCountOf(index int) int {
 	return slices.IndexFunc(a.fields, func(f field) bool { return f.path == path })
 }
 
-// paddingWordOf returns the offset in bytes of a bitmap's padding word, if the call in memory has one.
-func (a *argument) paddingWordOf(index int, s side, memory memoryImage) (offset int64, found bool) {
+// unusedHalfOf returns the offset in bytes of the upper half of a bitmap's last long, if a call does not use that half.
+func (a *argument) unusedHalfOf(index int, s side, memory memoryImage) (offset int64, found bool) {
 	count := a.bitCountOf(index)
 	if count == noField {
 		return 0, false
 	}
 
 	bits := a.fields[count].get(s, memory)
-	return bitmapBytes(compat, bits), bits > 0 && bits <= 32*bitmapWords && hasPaddingWord(bits)
+	return bitmapBytes(compat, bits), bits > 0 && bits <= 32*bitmapWords && hasUnusedHalf(bits)
 }
 
-func (a *argument) isPaddingWord(f *field, nativeMemory memoryImage) bool {
-	offset, found := a.paddingWordOf(f.buffer, native, nativeMemory)
-	return found && f.offset[native] == 8*offset
+// isUnusedHalfOfBitmap reports whether a field is the upper half of a bitmap's last long, and is beyond the bits that the
+// caller passed or that the driver returned.
+func (a *argument) isUnusedHalfOfBitmap(f *field, nativeCall, compatCall *call) bool {
+	if a.bitCountOf(f.buffer) == noField {
+		return false
+	} else if offset, found := a.unusedHalfOf(f.buffer, native, nativeCall.sent); found && f.offset[native] == 8*offset {
+		return true
+	}
+
+	end := f.nativeEndBit() / 8
+	isLastWritten := end%8 == 0 && bytes.Equal(nativeCall.sent[f.buffer][end:], nativeCall.after[f.buffer][end:])
+	return isLastWritten && f.get(native, nativeCall.after) == 0 && !compatCall.wrote(compat, f)
 }
 
-// clearPaddingWords zeroes the bits that only the native caller could pass.
-func (a *argument) clearPaddingWords(s side, memory memoryImage) {
+// clearUnusedHalves zeroes the bits that only the native caller could pass.
+func (a *argument) clearUnusedHalves(s side, memory memoryImage) {
 	for index := range a.buffers {
-		if offset, found := a.paddingWordOf(index, s, memory); found {
+		if offset, found := a.unusedHalfOf(index, s, memory); found {
 			clear(memory[index][offset : offset+4])
 		}
 	}
 }
 
-// putsPaddingWordAfterBuffer reports whether a value is the length of a bitmap whose padding word abilab cannot clear.
-func (a *argument) putsPaddingWordAfterBuffer(fieldIndex int, bits int64) bool {
-	if bits <= 32*bitmapWords || bits > 8*bufferBytes || !hasPaddingWord(bits) {
-		return false
-	}
-	return slices.Contains(slices.Collect(maps.Values(a.bitCountPaths)), a.fields[fieldIndex].path)
+func (a *argument) isBitCount(fieldIndex int) bool {
+	return len(a.bitCountPaths) > 0 &&
+		slices.Contains(slices.Collect(maps.Values(a.bitCountPaths)), a.fields[fieldIndex].path)
 }
 
-// tryBitmapsBeforeGuard passes bitmaps that a guard page follows. That finds a compat handler that accesses the padding
-// word.
+// isUnclearableBitmapLength reports whether a value is the length of a bitmap whose unused half is beyond its buffer.
+func (a *argument) isUnclearableBitmapLength(fieldIndex int, bits int64) bool {
+	return bits > 32*bitmapWords && bits <= 8*bufferBytes && hasUnusedHalf(bits) && a.isBitCount(fieldIndex)
+}
+
+// tryBitmapsBeforeGuard passes bitmaps that a guard page follows. That finds a compat handler that accesses whole
+// 64-bit longs.
 func (s *search) tryBitmapsBeforeGuard() {
 	for index := range s.buffers {
 		count, parent := s.bitCountOf(index), s.successPassingBuffer(index)

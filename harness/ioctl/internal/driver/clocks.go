@@ -85,7 +85,9 @@ func (c *comparison) differBySeconds(resultKey string, x, y int64) bool {
 // noteClocks marks clock fields as nondeterministic, so that no second native run is needed.
 func (c *comparison) noteClocks(t *trial) {
 	for i := range c.fields {
-		if f := &c.fields[i]; varies(sampledValues(t, c.nativeRuns[0], native, f)) && c.isClock(t, f) {
+		// The first value does not count: an ioctl that returns the previous setting differs only there.
+		f := &c.fields[i]
+		if values := sampledValues(t, c.nativeRuns[0], native, f); values != nil && varies(values[1:]) && c.isClock(t, f) {
 			c.nondeterministic[f.path] = true
 		}
 	}

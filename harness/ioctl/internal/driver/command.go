@@ -26,7 +26,7 @@ type ioctlUsage struct {
 	callsUntilExhausted int
 	// wrongGuesses has the paths of the fields that do not point at the struct that their names suggest.
 	wrongGuesses []string
-	// bitCounts maps the path of each pointer to a bitmap to the path of the field that holds its number of bits.
+	// bitCounts has the bitmaps that were found: see argument.bitCountPaths.
 	bitCounts map[string]string
 	compatHints
 }
@@ -146,7 +146,7 @@ func (c *command) buildMemory(s side, base memoryImage, st *step) memoryImage {
 	for _, i := range slices.Sorted(maps.Keys(st.values)) {
 		c.fields[i].set(s, memory, c.valueFor(s, i, st.values[i]))
 	}
-	c.clearPaddingWords(s, memory)
+	c.clearUnusedHalves(s, memory)
 	return memory
 }
 
@@ -181,7 +181,7 @@ func (c *command) isValidForBothABIs(index int, value int64) bool {
 		return false // the kernel rejects a length that is negative as the caller's ssize_t
 	}
 	return f.truncate(value) == value && (f.kind != uapi.Boolean || value <= 1) &&
-		!c.putsPaddingWordAfterBuffer(index, value)
+		!c.isUnclearableBitmapLength(index, value)
 }
 
 // valuesFrom converts v from the field indexes of other to those of c. other is the same ioctl, laid out for another

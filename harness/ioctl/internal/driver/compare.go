@@ -61,7 +61,7 @@ type comparison struct {
 	nativeRuns                []run
 	compatRun                 run
 	poisonsHeap, poisonsStack bool
-	testsOwnModule            bool
+	hasOutOfTreeModule        bool
 	// nondeterministic has the results (see difference.resultKey) that vary between native runs in at least one trial.
 	// They are not trusted in the other trials either, because the native runs may agree there by chance.
 	nondeterministic map[string]bool
@@ -101,7 +101,7 @@ func (ex *executor) compareIgnoringUnions(
 ) *comparison {
 	result := &comparison{
 		command: c, nativeRuns: nativeRuns, compatRun: compatRun, nondeterministic: nondeterministic,
-		poisonsHeap: ex.poisonsHeap, poisonsStack: ex.poisonsStack, testsOwnModule: len(ex.outOfTreeModules) > 0,
+		poisonsHeap: ex.poisonsHeap, poisonsStack: ex.poisonsStack, hasOutOfTreeModule: len(ex.outOfTreeModules) > 0,
 		resultsDiffered: map[*trial]bool{}, returnedMembers: make([]returnedMember, len(c.unionMembers)),
 		lastRead: map[int][2]*call{}, cumulativeByteCounts: map[string]bool{},
 	}

@@ -14,7 +14,7 @@ import (
 const notRepeated = ", but that did not happen again when the calls were repeated in fresh guests"
 
 // confirmAny tries to reproduce the first few kinds of difference. It marks the proof inconclusive if a difference does
-// not happen again, unless that result also varies between native runs.
+// not happen again, unless that result also varies between native runs, or is only a word of kernel memory.
 func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found bool, err error) {
 	// Each confirmationOrder has its own limit. If a call succeeds only for the 32-bit caller, its effects on later
 	// calls would otherwise use up the attempts before that call is tried.
@@ -27,6 +27,8 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 		key := d.resultKey
 		if d.resultKey == outcomeKey {
 			key += d.trial.variedInput
+		} else if d.resultKey == kernelWritesKey {
+			key += d.trial.name
 		}
 
 		// On a busy host, the short time limit can expire in a call that only sleeps for a moment.
@@ -58,6 +60,7 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 			c.markInconclusive(d.String() + ", but a native call gives that too after the 32-bit program's setup")
 		case found:
 			return f, true, nil
+		case d.resultKey == kernelWritesKey: // an unrelated word, such as a timestamp, matched the field by chance
 		case !timedOut && !p.nondeterministic[d.resultKey]:
 			c.markInconclusive(d.String() + notRepeated)
 		}

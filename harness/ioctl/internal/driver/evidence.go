@@ -132,7 +132,8 @@ func (c *comparison) mayBeIgnored(successfulTrials []*trial, e evidence) bool {
 func (c *comparison) needsEvidence(f *field, e evidence) bool {
 	// A handler that converts a union may wrongly convert a 64-bit member as if it were a long.
 	isWideMember := f.unionMember != noUnionMember && f.narrowerWidth() == 64 && !c.isPaddingMember(f.unionMember)
-	if !f.layoutDiffers() && !isWideMember || f.reserved || f.arrayIndex > 1 || !c.takesPointer ||
+	isBitmapWord := c.bitCountOf(f.buffer) != noField
+	if !f.layoutDiffers() && !isWideMember && !isBitmapWord || f.reserved || f.arrayIndex > 1 || !c.takesPointer ||
 		f.kind == uapi.Opaque || !c.hasKnownType() || c.dependsOnABI(f) {
 		return false
 	}

@@ -82,6 +82,8 @@ func (s *search) bestAccepted(index int) (value int64, found bool) {
 	}
 	if rule, isSize := s.sizes[index]; isSize {
 		preferred = []int64{rule.size(native, 3), rule.size(native, 2)}
+	} else if s.isBitCount(index) {
+		preferred = []int64{128, 64}
 	}
 
 	for _, value := range append(preferred, flexibleArrayLength, 3, s.smallNumber(index), 2, 1) {
@@ -146,7 +148,7 @@ func (s *search) tryExtremes() {
 		v := maps.Clone(s.bestTrial.values())
 		for i, old := range v {
 			if f := &s.fields[i]; isMarker(f, old) && !isPointeeAddress(old) && f.kind != uapi.Pointer &&
-				f.narrowerWidth() > 8 {
+				f.narrowerWidth() > 8 && s.isValidForBothABIs(i, change(i, f)) {
 				v[i] = cmp.Or(change(i, f), old)
 			}
 		}

@@ -42,8 +42,7 @@ func (s *search) accessMatchesSize(index int, size int64) (isSame, isLess bool) 
 }
 
 // measurePointees tests abilab's guesses of which struct each pointer points at, and notes memory of unknown type that
-// has the size of a struct whose layout differs. After a wrong guess, or on finding a bitmap, the search must start
-// again.
+// has the size of a struct whose layout differs. After a wrong guess, the search must start again.
 func (s *search) measurePointees() {
 	const maxStructs = 6
 	for index := 1; index < len(s.buffers); index++ {
@@ -53,9 +52,7 @@ func (s *search) measurePointees() {
 			continue
 		}
 
-		if b.holdsLongs {
-			s.findBitCount(index)
-		} else if b.guessedStruct != "" {
+		if b.guessedStruct != "" {
 			if isSame, isLess := s.accessMatchesSize(index, b.stride[native]); isSame {
 				b.guessedStruct = ""
 			} else if isLess {

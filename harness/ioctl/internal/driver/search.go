@@ -217,6 +217,7 @@ func (s *search) findArguments(acceptedValues values, mayUseOthers bool) {
 	s.budget = s.pick(byEffort{discovering: 120, brief: 150, thorough: 1000})
 	s.exploreCorpus()
 	s.tryExtremes()
+	s.findBitmaps()
 	if s.effort != discovering {
 		s.findSizeFields(s.bestTrial) // the first call that succeeded may have had no elements
 		s.measurePointees()

@@ -23,29 +23,35 @@ func (s *search) findSignedness() {
 		return t
 	}
 
-	// The first three have the same lower 32 bits, and so do the last two. The first two differ in a bit that
-	// survives if the driver multiplies the value, as BLKRASET does.
-	large, larger, negative := with(1<<40|0xffff_fffb), with(1<<62|0xffff_fffb), with(-5)
+	// The first three have the same lower 32 bits, and so do the last two.
+	large, larger, negative := with(1<<61|0xffff_fffb), with(1<<62|0xffff_fffb), with(-5)
 	minusOne, uintMax := with(-1), with(0xffff_ffff)
-	trials := []*trial{large, larger, negative, minusOne, uintMax}
+	otherLowerHalf := with(1<<62 | 0x1234_0000)
+	trials := []*trial{large, larger, negative, minusOne, uintMax, otherLowerHalf}
 	if len(s.run(trials...)) < len(trials) {
 		return
 	}
 
 	if negative.ok() != larger.ok() ||
-		negative.ok() && (negative.readsBackNegative(-5) || onlySignAffectsState(large, larger, negative)) {
+		negative.ok() && (negative.readsBackNegative(-5) ||
+			onlySignAffectsState(negative, larger, large, otherLowerHalf)) {
 		s.fields[0].kind = uapi.Signed
 	} else if minusOne.ok() && !uintMax.ok() {
 		s.addCandidates(0, -1)
 	}
 }
 
-// onlySignAffectsState reports whether a getter has a result that is the same after two large values, and different
-// after a negative one. That is so if the driver clamps the value to a signed range, for example.
-func onlySignAffectsState(large, larger, negative *trial) bool {
-	changedByUpperBits := changedResults(larger, large)
-	return slices.ContainsFunc(changedResults(negative, larger), func(resultKey string) bool {
-		return !slices.Contains(changedByUpperBits, resultKey)
+// onlySignAffectsState reports whether a getter has a result that is the same after all the large values, and different
+// after a negative one. That is so if the driver clamps the value to a signed range, for example. It is not so if the
+// driver only loses the top bits by multiplying the value, as BLKRASET does.
+func onlySignAffectsState(negative, large *trial, otherLarge ...*trial) bool {
+	var changedByMagnitude []string
+	for _, other := range otherLarge {
+		changedByMagnitude = append(changedByMagnitude, changedResults(other, large)...)
+	}
+
+	return slices.ContainsFunc(changedResults(negative, large), func(resultKey string) bool {
+		return !slices.Contains(changedByMagnitude, resultKey)
 	})
 }
 

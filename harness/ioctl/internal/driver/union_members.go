@@ -66,7 +66,7 @@ func (c *comparison) countsDespiteOtherMember(results map[memberKey]*memberResul
 	member := d.trial.unionMember()
 	if c.isPaddingMember(member) || arrivedIntact(results, member) {
 		return false
-	} else if c.isSelectedByOrder(results, d.trial) || c.isOnlyWideCandidate(results, d.trial) {
+	} else if c.isSelectedByOrder(results, d.trial) || c.noOtherMemberFits(results, d.trial) {
 		return true
 	}
 
@@ -75,22 +75,28 @@ func (c *comparison) countsDespiteOtherMember(results map[memberKey]*memberResul
 	return false
 }
 
-// isOnlyWideCandidate reports whether the driver needs the member that a trial fills. That is so if each other member is
-// too small for what the driver uses, or is a typed pointer that the driver never follows with this selector.
-func (c *comparison) isOnlyWideCandidate(results map[memberKey]*memberResult, t *trial) bool {
+// noOtherMemberFits reports whether the driver must be using the member that a trial fills. That is so if each other
+// member is too small for what the driver uses, or is a string that the driver never reads with this selector.
+func (c *comparison) noOtherMemberFits(results map[memberKey]*memberResult, t *trial) bool {
 	member, outside := t.unionMember(), c.keyOfValuesOutsideUnions(t)
 	usedEndBit := results[memberKey{outside, member}].usedEndBit
 
 	return usedEndBit > 0 && !slices.ContainsFunc(c.unionMembers[member].siblings, func(other int) bool {
-		if other == member || c.unionMembers[other].endBit < usedEndBit {
-			return false
-		}
-
-		fields, r := c.unionMembers[other].fields, results[memberKey{outside, other}]
-		isTypedPointer := len(fields) == 1 && c.fields[fields[0]].kind == uapi.Pointer &&
-			c.fields[fields[0]].pointeeBuffer != noPointee && !c.buffers[c.fields[fields[0]].pointeeBuffer].untyped
-		return !isTypedPointer || r == nil || r.usedEndBit == 0 || r.faults
+		r := cmp.Or(results[memberKey{outside, other}], &memberResult{})
+		isUnreadString := c.isString(other) && r.usedEndBit > 0 && !r.faults
+		return other != member && (r.isNamed || c.unionMembers[other].endBit >= usedEndBit && !isUnreadString)
 	})
+}
+
+// isString reports whether a union member is a pointer to char.
+func (a *argument) isString(member int) bool {
+	fields := a.unionMembers[member].fields
+	if len(fields) != 1 || a.fields[fields[0]].kind != uapi.Pointer || a.fields[fields[0]].pointeeBuffer == noPointee {
+		return false
+	}
+
+	pointee := &a.buffers[a.fields[fields[0]].pointeeBuffer]
+	return !pointee.untyped && pointee.stride[native] == 0
 }
 
 // needs64Bits reports whether a value fits in no 32-bit integer.

@@ -114,7 +114,8 @@ func (c *comparison) compareFields(t *trial, nativeCall, compatCall *call) {
 	comparedUnions := map[string]bool{}
 	for i := range c.fields {
 		f := &c.fields[i]
-		if !nativeCall.wrote(native, f) && !compatCall.wrote(compat, f) || c.isPaddingWord(f, nativeCall.sent) {
+		if !nativeCall.wrote(native, f) && !compatCall.wrote(compat, f) ||
+			c.isUnusedHalfOfBitmap(f, nativeCall, compatCall) {
 			continue
 		}
 
@@ -157,7 +158,7 @@ func (c *comparison) compareField(t *trial, f *field, nativeCall, compatCall *ca
 }
 
 var (
-	quantityNamePattern = regexp.MustCompile(`(?i)size|capacity|total|free|avail|offset|len|blocks|sectors`)
+	quantityNamePattern = regexp.MustCompile(`(?i)size|capacity|^total$|free|avail|offset|len|blocks|sectors`)
 	counterNamePattern  = regexp.MustCompile(`(?i)(^|_)[rt]x|count|seq|sum|hash|stat|read|writ|sent|rec|pack|err`)
 )
 
@@ -166,8 +167,8 @@ var (
 func (c *comparison) reportTruncated(t *trial, f *field, nativeValue int64) {
 	name := cmp.Or(f.member, c.name)
 	text := fmt.Sprintf("%s is %s for a native caller, which does not fit in 32 bits", f.name(), formatValue(nativeValue))
-	if c.testsOwnModule && quantityNamePattern.MatchString(name) && !counterNamePattern.MatchString(name+f.structName) &&
-		!c.header.definitions[native].MentionsWrapAround() {
+	if c.hasOutOfTreeModule && quantityNamePattern.MatchString(name) && !counterNamePattern.MatchString(name+f.structName) &&
+		!c.header.definitions[native].MentionsWrapAround {
 		c.add(difference{trial: t, resultKey: f.path, field: f,
 			text: text + ", and the 32-bit caller gets its lower half without an error"})
 	} else {

@@ -95,6 +95,8 @@ func (s *search) initialValues(index int, mode mutationMode) []int64 {
 	list := []int64{s.marker(index, 0), s.marker(index, 1)}
 	if rule, isSize := s.sizes[index]; isSize {
 		return []int64{rule.size(native, 1), rule.size(native, 2), rule.size(native, 3), rule.size(native, 1) - 1, 0}
+	} else if s.isBitCount(index) {
+		list = append(list, 128, 64)
 	} else if f.pointeeBuffer != noPointee {
 		list = append(list, s.buffers[f.pointeeBuffer].address[native])
 	}

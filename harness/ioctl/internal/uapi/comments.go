@@ -9,10 +9,16 @@ import (
 
 const documentedType = `(struct\s+\w+|(?:(?:unsigned|signed|long|int|short)\b ?)+|__[su](?:8|16|32|64)\b|size_t\b)`
 
+// endOfType matches what may follow a type, so that "a long name" and "unsigned char" do not give a wrong type.
+const endOfType = `\s*(?:[.,;:)]|\*/|$|that\b|which\b)`
+
 // pointerPhrase matches "points to a TYPE", "pointer to TYPE" and "TYPE *".
 var pointerPhrase = regexp.MustCompile(
-	`\b(?:[Pp]oints|[Pp]ointer|[Aa]ddress) (?:to|at|of) (?:an? |the |one )?` + documentedType +
-		`|\b` + documentedType + ` ?(?:__user )?\*(?:[^/*\w]|$)`)
+	`\b(?:[Pp]oints|[Pp]ointer|[Aa]ddress) (?:to|at|of) (?:an? |the |one )?` + documentedType + endOfType +
+		`|\b` + documentedType + ` ?(?:__user )?\*` + endOfType)
+
+// moreDataPhrase matches a hint that the argument is longer than the type.
+var moreDataPhrase = regexp.MustCompile(`(?i)array|follow|buffer|then|\[`)
 
 // commentOnMacro returns the comment that follows a macro on its line or, if there is none, the comment just above it.
 func commentOnMacro(headerText, name string) string {
@@ -50,7 +56,7 @@ var commentLineStart = regexp.MustCompile(`\s*\n\s*(\*\s+)?`)
 func typeInComment(headerText, name string) string {
 	text := commentLineStart.ReplaceAllString(commentOnMacro(headerText, name), " ")
 	matches := pointerPhrase.FindAllStringSubmatch(text, -1)
-	if len(matches) != 1 || strings.Contains(text, "array") {
+	if len(matches) != 1 || moreDataPhrase.MatchString(text) {
 		return ""
 	}
 

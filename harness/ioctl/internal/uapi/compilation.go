@@ -23,8 +23,8 @@ type compilation struct {
 	toolchain build.Toolchain
 	preamble  Preamble
 	argTypes  map[string]string // argument types, by ioctl
-	// commentedText is the header's text, if its comments may give argument types.
-	commentedText string
+	// textWithComments is the header's text, if its comments may give argument types.
+	textWithComments string
 
 	preprocessed
 	matchingHeaders matchingHeaders
@@ -151,8 +151,8 @@ func (cp *compilation) ioctls() []candidate {
 
 	for i, c := range found {
 		argType := cmp.Or(cp.argTypes[c.name], cp.matchingHeaders.argumentType(c.name))
-		if argType == "" && len(c.types) == 0 && cp.commentedText != "" {
-			argType = typeInComment(cp.commentedText, c.name)
+		if argType == "" && len(c.types) == 0 && cp.textWithComments != "" {
+			argType = typeInComment(cp.textWithComments, c.name)
 		}
 		if argType != "" {
 			found[i] = candidate{name: c.name, types: []string{argType}, typeOverridden: true}

@@ -15,6 +15,8 @@ type Definitions struct {
 	Constants []Constant
 	// Structs has each struct by its name, such as "struct timeval".
 	Structs map[string]*Type
+	// MentionsWrapAround is set if a comment in a user's header says that some value wraps around or is truncated.
+	MentionsWrapAround bool
 
 	code string // the header's own C, with its comments
 }
@@ -49,7 +51,7 @@ func ReadDefinitions(ctx context.Context, toolchain build.Toolchain, preamble Pr
 		return Definitions{}, err
 	}
 
-	d := Definitions{Structs: map[string]*Type{}, code: cp.code}
+	d := Definitions{Structs: map[string]*Type{}, code: cp.code, MentionsWrapAround: preamble.mentionsWrapAround()}
 	for _, name := range cp.names {
 		if v := cp.views[name]; v.Argument != nil {
 			d.Structs[v.Declared] = v.Argument
@@ -109,9 +111,15 @@ func (d Definitions) DocumentedPointee(structName, member string) string {
 	return ""
 }
 
-var wrapAroundPhrase = regexp.MustCompile(`(?i)\bwrap|modulo|\blow(er)? (32|half|bits)|truncat`)
+var wrapAroundPhrase = regexp.MustCompile(`(?i)\bwrap|\bmod(ulo)?\b|\broll|\boverflows|\blow(er)? (32|half|bits)|truncat`)
 
-// MentionsWrapAround reports whether a comment in the header says that some value wraps around or is truncated.
-func (d Definitions) MentionsWrapAround() bool {
-	return slices.ContainsFunc(comment.FindAllString(d.code, -1), wrapAroundPhrase.MatchString)
+// mentionsWrapAround reports whether a comment in a user's header says that some value wraps around or is truncated.
+func (s Sources) mentionsWrapAround() bool {
+	for file := range s.headerParts {
+		text, _ := readC(string(file)) // the compiler has just read it
+		if slices.ContainsFunc(comment.FindAllString(text, -1), wrapAroundPhrase.MatchString) {
+			return true
+		}
+	}
+	return false
 }

@@ -86,7 +86,7 @@ type FieldNames []string
 
 // Contain reports whether a field, such as "lo_init[1]", is one of the named fields or is a part of one.
 func (names FieldNames) Contain(field string) bool {
-	field = strings.TrimPrefix(field, "the argument")
+	field = strings.TrimPrefix(field, "the argument") // as in "the argument[1].d_name"
 	return slices.ContainsFunc(names, func(name string) bool {
 		rest, isPrefix := strings.CutPrefix(field, name)
 		return isPrefix && (rest == "" || rest[0] == '.' || rest[0] == '[')

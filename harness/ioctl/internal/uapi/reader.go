@@ -58,7 +58,7 @@ func (r *Reader) Read(ctx context.Context, h Header) (Report, error) {
 
 	base := compilation{toolchain: r.toolchains[0], preamble: Preamble{Sources: sources}, argTypes: h.argumentTypes()}
 	if h.TypesFromComments && sources.Header.isUserFile() {
-		base.commentedText = r.headerText(base)
+		base.textWithComments = r.headerText(base)
 	}
 
 	var noPrevious compilation

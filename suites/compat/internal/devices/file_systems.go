@@ -108,9 +108,11 @@ var fileSystems = []ioctl.Device{
 		Sources: list("fs/fuse/dev.c"),
 	},
 	{
-		Name:    "autofs",
-		Headers: headers(except(header("linux/auto_fs.h"), "*_SETTIMEOUT32", "it is the 32-bit number of SETTIMEOUT")),
-		Setup:   setup("autofs"), Needs: list("CONFIG_AUTOFS_FS"), Modules: list("autofs4"),
+		Name: "autofs",
+		Headers: headers(differsByABI(
+			except(header("linux/auto_fs.h"), "*_SETTIMEOUT32", "it is the 32-bit number of SETTIMEOUT"),
+			"AUTOFS_IOC_SETTIMEOUT", "a timeout whose jiffies do not fit in the caller's long means no timeout")),
+		Setup: setup("autofs"), Needs: list("CONFIG_AUTOFS_FS"), Modules: list("autofs4"),
 		Sources: list("fs/autofs/root.c"),
 	},
 	{
