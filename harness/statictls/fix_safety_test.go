@@ -45,7 +45,7 @@ func TestFixThatChangesABindingIsWithheld(t *testing.T) {
 		To(withholdFix(statictls.Reorder, "f in /lib/tlsdesc.so would bind to /lib/large.so instead"))
 }
 
-func TestPreloadOfAnotherLibraryReplacesAHarmfulOne(t *testing.T) {
+func TestSuggestsPreloadingAnotherLibraryIfTheFailingOneCannotBePreloaded(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	r.program(withSymbol(elfwriter.File{}, "host_api", defined))
 	r.add("/lib/runtime.so", libraryWithTLS(elffile.InitialExec, 1000))
@@ -78,7 +78,7 @@ func TestPreloadThatChangesWhatIsLoadedIsWithheld(t *testing.T) {
 		To(withholdFix(statictls.Preload, "in place of /private/a.so"))
 }
 
-func TestSanitizerIsOnlyPreloadedAndComesFirst(t *testing.T) {
+func TestOnlyFixForASanitizerIsToPutItFirstInLDPreload(t *testing.T) {
 	r, s := newTestRoot(t, glibc236), scenarioLoading("libtsan.so.2")
 	r.program(withSymbol(elfwriter.File{Needed: []string{"other.so"}}, "malloc", undefined))
 	r.add("/lib/other.so", withSymbol(elfwriter.File{}, "malloc", defined))

@@ -91,7 +91,7 @@ func imageArch(image []byte) (target.Arch, bool) {
 	return "", false
 }
 
-// On Debian's kernels, uname -r may leave out the patch level, as in 6.1.0-9-arm64. debianBanner finds the package's
+// On Debian's kernels, uname -r may show 0 as the SUBLEVEL, as in 6.1.0-9-arm64. debianBanner finds the package's
 // full version, which is at the end of the "Linux version" banner.
 var (
 	bannerPattern  = regexp.MustCompile(`^Linux version (\d+\.\d+\S*) \([^\n\x00]*`)

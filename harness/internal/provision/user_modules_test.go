@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestModuleValuesAreSplitAfterThePath(t *testing.T) {
+func TestModuleFlagIsSplitIntoPathAndParameters(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, name := range []string{"my", "my driver.c", "odd a=1"} {
 		if err := os.WriteFile(name, nil, 0o644); err != nil {
@@ -38,7 +38,7 @@ func TestModuleValuesAreSplitAfterThePath(t *testing.T) {
 	}
 }
 
-func FuzzModuleValue(f *testing.F) {
+func FuzzModuleFlag(f *testing.F) {
 	f.Add(`./a b.c x="1 2" CONFIG_A=m`)
 	f.Fuzz(func(t *testing.T, value string) {
 		if module, err := locateModule(value); err == nil && module.Source == "" {

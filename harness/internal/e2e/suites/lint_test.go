@@ -54,7 +54,7 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 		t.Skip("it needs nginx's headers, which only its check provides")
 	}
 
-	if bytes.Contains(text, []byte(`#error "for another system`)) {
+	if bytes.Contains(text, []byte(`#error "this file builds only for`)) {
 		t.Skip(`it is for another libc or OS; "make systems" compiles it with the same warning flags`)
 	}
 
