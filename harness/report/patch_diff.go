@@ -68,8 +68,8 @@ func (f ChangedFile) diff(lines []ChangedLine) fileDiff {
 		}
 	}
 
-	// A line outside the hunks, such as the line 0 that stands for a deleted file, has no text to show. Add a row for it,
-	// so that its state is still shown.
+	// A line outside the hunks, such as the line 0 that stands for a deleted file, has no text to show. Add a row for
+	// it, so that its state is still shown.
 	var outsideHunks []diffRow
 	for _, line := range lines {
 		if linesWithoutRow[line.Line] != nil {

@@ -59,9 +59,9 @@ func (r *lineTableReader) classifyStmtRows(earlier, rows []row) {
 	}
 }
 
-// mayBeDeadCode reports whether the statement of rows[i] begins at the same address as the condition that guards it, and
-// as a later statement. The condition and the statement then have no instructions. gcc may keep the is_stmt row of a
-// statement whose condition it found to be always false.
+// mayBeDeadCode reports whether the statement of rows[i] begins at the same address as the condition that guards it,
+// and as a later statement. The condition and the statement then have no instructions. gcc may keep the is_stmt row of
+// a statement whose condition it found to be always false.
 func (r *lineTableReader) mayBeDeadCode(rows []row, i int) bool {
 	const functionBraceColumn = 1
 	stmt := rows[i]

@@ -79,8 +79,8 @@ func (s *search) holdsBitCount(parent *trial, fieldIndex, bufferIndex int) bool 
 			(countNamePattern.MatchString(other.member) || sizeNamePattern.MatchString(other.member))
 	})
 	pointer := &s.fields[s.buffers[bufferIndex].pointer]
-	return bitCountNamePattern.MatchString(f.member) && bitmapNamePattern.MatchString(pointer.member) && !hasOtherCount &&
-		(accessesBitmapOf(parent.sentValue(f)) || accessesBitmapOf(2))
+	return bitCountNamePattern.MatchString(f.member) && bitmapNamePattern.MatchString(pointer.member) &&
+		!hasOtherCount && (accessesBitmapOf(parent.sentValue(f)) || accessesBitmapOf(2))
 }
 
 // bitCountOf returns the index of the field that holds the length of a bitmap, or noField if the buffer is no bitmap.
@@ -103,12 +103,13 @@ func (a *argument) unusedHalfOf(index int, s side, memory memoryImage) (offset i
 	return bitmapBytes(compat, bits), bits > 0 && bits <= 32*bitmapWords && hasUnusedHalf(bits)
 }
 
-// isUnusedHalfOfBitmap reports whether a field is the upper half of a bitmap's last long, and is beyond the bits that the
-// caller passed or that the driver returned.
+// isUnusedHalfOfBitmap reports whether a field is the upper half of a bitmap's last long, and is beyond the bits that
+// the caller passed or that the driver returned.
 func (a *argument) isUnusedHalfOfBitmap(f *field, nativeCall, compatCall *call) bool {
 	if a.bitCountOf(f.buffer) == noField {
 		return false
-	} else if offset, found := a.unusedHalfOf(f.buffer, native, nativeCall.sent); found && f.offset[native] == 8*offset {
+	}
+	if offset, found := a.unusedHalfOf(f.buffer, native, nativeCall.sent); found && f.offset[native] == 8*offset {
 		return true
 	}
 

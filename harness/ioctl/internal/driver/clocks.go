@@ -87,7 +87,8 @@ func (c *comparison) noteClocks(t *trial) {
 	for i := range c.fields {
 		// The first value does not count: an ioctl that returns the previous setting differs only there.
 		f := &c.fields[i]
-		if values := sampledValues(t, c.nativeRuns[0], native, f); values != nil && varies(values[1:]) && c.isClock(t, f) {
+		values := sampledValues(t, c.nativeRuns[0], native, f)
+		if values != nil && varies(values[1:]) && c.isClock(t, f) {
 			c.nondeterministic[f.path] = true
 		}
 	}

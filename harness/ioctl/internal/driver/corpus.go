@@ -101,10 +101,15 @@ func (c *corpus) noteFeatures(call *call) (newCode, newEquality, newCompareResul
 	return newCode, newEquality, newCompareResult
 }
 
+// passesBadPointer reports whether a trial changed a pointer so that it points at no buffer.
+func (t *trial) passesBadPointer() bool {
+	return t.changedField != noField && t.testedStep().command.fields[t.changedField].kind == uapi.Pointer &&
+		!isPointeeAddress(t.values()[t.changedField])
+}
+
 func (c *corpus) addToCorpus(t *trial) {
 	call := t.nativeCall()
-	if call.errno == syscall.EFAULT && t.changedField != noField &&
-		t.testedStep().command.fields[t.changedField].kind == uapi.Pointer && !isPointeeAddress(t.values()[t.changedField]) {
+	if call.errno == syscall.EFAULT && t.passesBadPointer() {
 		return // the page fault handler runs much code, but a bad pointer gets no further into the driver
 	}
 

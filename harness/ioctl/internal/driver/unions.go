@@ -110,8 +110,8 @@ func (s *search) exploreUnions() {
 	})
 }
 
-// withEachUnionMember returns trials that repeat a failed call whose unions were empty, each with one member filled. The
-// driver may have accepted the selector, and refused a member that is zero.
+// withEachUnionMember returns trials that repeat a failed call whose unions were empty, each with one member filled.
+// The driver may have accepted the selector, and refused a member that is zero.
 func (s *search) withEachUnionMember(failed *trial) (trials []*trial) {
 	for member := 1; member < min(len(s.unionMembers), maxUnionMembers); member++ {
 		if failed.unionMember() == noUnionMember {

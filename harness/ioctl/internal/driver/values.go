@@ -166,9 +166,10 @@ var (
 // offset, and correct for a counter. Only the names and comments of a user's own header can tell which it is.
 func (c *comparison) reportTruncated(t *trial, f *field, nativeValue int64) {
 	name := cmp.Or(f.member, c.name)
-	text := fmt.Sprintf("%s is %s for a native caller, which does not fit in 32 bits", f.name(), formatValue(nativeValue))
-	if c.hasOutOfTreeModule && quantityNamePattern.MatchString(name) && !counterNamePattern.MatchString(name+f.structName) &&
-		!c.header.definitions[native].MentionsWrapAround {
+	isQuantity := quantityNamePattern.MatchString(name) && !counterNamePattern.MatchString(name+f.structName)
+	text := f.name() + " is " + formatValue(nativeValue) + " for a native caller, which does not fit in 32 bits"
+
+	if c.hasOutOfTreeModule && isQuantity && !c.header.definitions[native].MentionsWrapAround {
 		c.add(difference{trial: t, resultKey: f.path, field: f,
 			text: text + ", and the 32-bit caller gets its lower half without an error"})
 	} else {

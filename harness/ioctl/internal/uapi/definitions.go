@@ -111,7 +111,8 @@ func (d Definitions) DocumentedPointee(structName, member string) string {
 	return ""
 }
 
-var wrapAroundPhrase = regexp.MustCompile(`(?i)\bwrap|\bmod(ulo)?\b|\broll|\boverflows|\blow(er)? (32|half|bits)|truncat`)
+var wrapAroundPhrase = regexp.MustCompile(
+	`(?i)\bwrap|\bmod(ulo)?\b|\broll|\boverflows|\blow(er)? (32|half|bits)|truncat`)
 
 // mentionsWrapAround reports whether a comment in a user's header says that some value wraps around or is truncated.
 func (s Sources) mentionsWrapAround() bool {
