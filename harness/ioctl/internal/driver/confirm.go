@@ -158,6 +158,8 @@ func (p *proof) reproduceDifference(ctx context.Context, trials []*trial, d diff
 	rounds := 2
 	if d.isLeak || d.isUnknownCommand() {
 		rounds = 1
+	} else if d.field != nil && len(p.outOfTreeModules) == 0 && !p.hasDifferingField() {
+		rounds = 4 // with equal layouts, background work in the driver is a likelier cause than a bug
 	}
 
 	var runs [2][]run

@@ -44,9 +44,12 @@ var fileSystems = []ioctl.Device{
 	},
 	{
 		Name: "btrfs",
+		// Background work changes the results of SPACE_INFO and QUOTA_RESCAN_STATUS, so no other ioctl runs with them.
 		Headers: headers(perFileSystemIoctls, header("linux/fs.h", "FICLONE* FIDEDUPERANGE"),
-			exceptUnimplemented(header("linux/btrfs.h"),
-				"*_SCAN_DEV *_FORGET_DEV *_DEVICES_READY *_TRANS_* *_BALANCE")),
+			exceptUnimplemented(
+				except(header("linux/btrfs.h"), "*_SPACE_INFO *_QUOTA_RESCAN_STATUS", "they have their own entry"),
+				"*_SCAN_DEV *_FORGET_DEV *_DEVICES_READY *_TRANS_* *_BALANCE"),
+			header("linux/btrfs.h", "*_SPACE_INFO *_QUOTA_RESCAN_STATUS")),
 		Setup: setup("btrfs"), Needs: list("CONFIG_BTRFS_FS" + loopNeeds), Modules: list("loop btrfs"),
 		Image:   image("btrfs", 32, "btrfs-progs", "mkfs.btrfs -q --mixed -s 4096"),
 		Sources: list("fs/btrfs/ioctl.c"),
