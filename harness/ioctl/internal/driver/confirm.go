@@ -25,9 +25,10 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 		return x.confirmationOrder() - y.confirmationOrder()
 	}) {
 		key := d.resultKey
-		if d.resultKey == outcomeKey {
+		switch d.resultKey {
+		case outcomeKey:
 			key += d.trial.variedInput
-		} else if d.resultKey == kernelWritesKey {
+		case kernelWritesKey:
 			key += d.trial.name
 		}
 
